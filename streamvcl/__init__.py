@@ -1,0 +1,8 @@
+"""A Bayesian neural classifier for endless streams, as a River estimator."""
+
+from streamvcl import methods
+from streamvcl._classifier import ContinualClassifier
+from streamvcl._replay import RecentChunks
+from streamvcl._solver import Solver
+
+__all__ = ["ContinualClassifier", "RecentChunks", "Solver", "methods"]

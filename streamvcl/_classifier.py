@@ -1,0 +1,239 @@
+"""The River estimator."""
+
+import os
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from river import base
+from torch import nn
+
+from streamvcl import _persistence, _tables
+from streamvcl._answers import as_label_column, as_probability_frame, label_array
+from streamvcl._chunker import Pending
+from streamvcl._encoding import Encoding
+from streamvcl._engine import Engine
+from streamvcl._learner import Learner
+from streamvcl._mlp import MLP
+from streamvcl._module import ModuleNetwork
+from streamvcl._predictive import Uncertainty, decompose
+from streamvcl._replay import RecentChunks
+from streamvcl._settings import Settings, resolve, resolve_device
+from streamvcl._solver import Solver
+from streamvcl.methods import Method
+
+Row = Mapping[Any, Any]
+
+
+class ContinualClassifier(base.MiniBatchClassifier):
+    """A Bayesian neural classifier for endless streams, which needs no task boundaries.
+
+    Rows are buffered into chunks of random length. Each chunk gets one variational update against
+    a window of past posteriors, with a few replayed rows. How rows are split between calls has no
+    effect on the model.
+
+    Parameters
+    ----------
+    network
+        Hidden widths of a perceptron that grows with the features and classes, or a
+        `torch.nn.Module` that returns logits. A module is copied, and never grows.
+    method
+        An object from `streamvcl.methods`, or its name for its defaults.
+    chunk_size
+        Mean rows per update. By default it starts small and follows the network's size.
+    replay
+        The most past rows ever held outside the chunk being filled, or a `RecentChunks` policy.
+    classes
+        Labels known in advance. Others may still arrive.
+    solver
+        The effort spent on each chunk.
+    samples
+        Networks drawn from the posterior for predictions. 0 predicts with the mean weights.
+    device
+        "auto" takes CUDA where there is one.
+    seed
+        Fixes everything. Global random state is neither read nor changed.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics, preprocessing
+    >>> from streamvcl import ContinualClassifier
+
+    >>> model = preprocessing.StandardScaler() | ContinualClassifier(seed=0)
+    >>> score = evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    >>> round(score.get(), 1)
+    0.9
+
+    """
+
+    def __init__(
+        self,
+        network: Sequence[int] | nn.Module | None = None,
+        method: Method | str = "kron-td-vcl",
+        *,
+        chunk_size: int | None = None,
+        replay: int | RecentChunks = 1000,
+        classes: Iterable[Hashable] | None = None,
+        solver: Solver | None = None,
+        samples: int = 16,
+        device: str | torch.device = "auto",
+        seed: int | None = None,
+    ) -> None:
+        if isinstance(classes, str) or not isinstance(classes, Iterable | None):
+            raise TypeError(f"classes must be a list of labels, not {classes!r}")
+        self.network = [] if network == () else network  # an empty tuple crashes River's clone
+        self.method = method
+        self.chunk_size = chunk_size
+        self.replay = replay
+        self.classes = None if classes is None else _tables.read_classes(classes)
+        self.solver = solver
+        self.samples = samples
+        self.device = device
+        self.seed = seed
+        settings = resolve(
+            network=network,
+            method=method,
+            solver=solver,
+            replay=replay,
+            chunk_size=chunk_size,
+            samples=samples,
+            seed=seed,
+        )
+        self._assemble(settings, pending=Pending([]))
+        self._encoding.declare(self.classes or [])
+
+    def _assemble(self, settings: Settings, **progress: Any) -> None:
+        device, recipe = resolve_device(self.device), settings.method._recipe()
+        module = (
+            ModuleNetwork(self.network, device) if isinstance(self.network, nn.Module) else None
+        )
+        network = module or MLP(settings.hidden or ())
+        replay = settings.replay if recipe.n > 1 else None
+        learner = Learner(network, recipe, settings.solver, replay, settings.seed, device)
+        self._encoding = Encoding(module)
+        self._engine = Engine(settings, learner, len(self.classes or ()), **progress)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels in order of arrival, after any that were declared."""
+        return label_array(list(self._encoding.classes))
+
+    def learn_one(self, x: Row, y: Hashable, w: float = 1.0) -> None:
+        """Buffer a row, and update if it ends a chunk. A row of weight 0 is ignored."""
+        self._learn(_tables.read_row(x), [_tables.read_label(y)], _tables.read_weights(w, 1))
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        """Buffer a frame, array or tensor of rows. A refused batch changes nothing."""
+        table = _tables.read_rows(X)
+        rows = len(table.values)
+        self._learn(table, _tables.read_labels(y, rows), _tables.read_weights(w, rows))
+
+    def _learn(self, table: _tables.Table, labels: list[Hashable], weights: np.ndarray) -> None:
+        if not weights.all():
+            counted = np.flatnonzero(weights)
+            table = table._replace(values=table.values[counted])
+            labels, weights = [labels[i] for i in counted], weights[counted]
+        if labels:
+            self._engine.add(self._encoding.encode(table, labels, weights))
+
+    def flush(self) -> None:
+        """Learn the pending rows now. Call it at a known boundary, or before a final test."""
+        self._engine.flush()
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
+        probabilities = self._probabilities(_tables.read_row(x))[0]
+        return dict(zip(self._encoding.classes, probabilities.tolist(), strict=True))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """An array of rows by `classes_`."""
+        return self._probabilities(_tables.read_rows(X))
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """A frame like `X` with a column per label. An array gives an array."""
+        return as_probability_frame(self.predict_proba(X), list(self._encoding.classes), X)
+
+    def predict_many(self, X: Any) -> Any:
+        """A series like `X` of the most probable labels. An array gives an array."""
+        return as_label_column(self.predict_proba(X), list(self._encoding.classes), X)
+
+    def predict_uncertainty(self, X: Any) -> Uncertainty:
+        """Each row's `total`, `aleatoric` and `epistemic` entropy in nats. A dict is one row."""
+        table = _tables.read_row(X) if isinstance(X, Mapping) else _tables.read_rows(X)
+        x = self._encoding.inputs(table)
+        return decompose(self._engine.sample_probabilities(x, len(self._encoding.classes)))
+
+    def _probabilities(self, table: _tables.Table) -> np.ndarray:
+        x = self._encoding.inputs(table)
+        return self._engine.sample_probabilities(x, len(self._encoding.classes)).mean(0)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state, pending rows too, to one safetensors file, atomically."""
+        _persistence.write(self._state(), path)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        network: nn.Module | None = None,
+        device: str | torch.device = "auto",
+    ) -> Self:
+        """Open a checkpoint. It holds no code, so a model built on a module needs that again."""
+        model = cls.__new__(cls)
+        model._restore(_persistence.read(path), network, device)
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        module = self.network if isinstance(self.network, nn.Module) else None
+        return {**self._state(), "module": module, "device": str(self.device)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        lost_gpu = state["device"].startswith("cuda") and not torch.cuda.is_available()
+        self._restore(state, state["module"], "auto" if lost_gpu else state["device"])
+
+    def _state(self) -> _persistence.State:
+        engine = self._engine
+        arguments = self._get_params() | {"device": None}
+        if self._encoding.module:
+            arguments["network"] = None
+        return _persistence.to_state(
+            {
+                "arguments": arguments,
+                "settings": engine.settings,
+                "encoding": self._encoding.state(),
+                "pending": engine.pending.joined(),
+                "known": engine.known,
+                "failures": engine.failures,
+            }
+        )
+
+    def _restore(
+        self, state: _persistence.State, module: nn.Module | None, device: str | torch.device
+    ) -> None:
+        parts = _persistence.from_state(state, resolve_device(device))
+        settings, pending = parts["settings"], parts["pending"]
+        if settings.hidden is None and not isinstance(module, nn.Module):
+            raise ValueError("the model was built on a torch.nn.Module: pass one again as network")
+        if settings.hidden is not None and module is not None:
+            raise ValueError("the model uses the built-in network, so network must not be passed")
+        vars(self).update(parts["arguments"], device=device)
+        if module is not None:
+            self.network = module
+        self._assemble(
+            settings,
+            pending=Pending([pending] if pending else []),
+            known=parts["known"],
+            failures=parts["failures"],
+        )
+        self._encoding.restore(**parts["encoding"])
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        """River's own count cannot see inside tensors."""
+        state = self._state()
+        return sum(array.nbytes for array in state["arrays"].values()) + len(repr(state["tree"]))

@@ -1,0 +1,168 @@
+"""Feature names to slots and labels to positions. A refused batch changes neither."""
+
+import math
+import numbers
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamvcl._module import ModuleNetwork
+from streamvcl._rows import Rows
+from streamvcl._tables import Table
+
+MAX_FEATURES = 100_000
+MAX_CLASSES = 4096
+MAX_FRACTIONAL_CLASSES = 100
+
+
+class Encoding:
+    """Slots and positions are given out in row order, so delivery cannot affect them."""
+
+    def __init__(self, module: ModuleNetwork | None) -> None:
+        self.module = module
+        self.features: dict[Hashable, int] = {}
+        self.classes: dict[Hashable, int] = {}
+        self.row_shape: tuple[int, ...] | None = None  # of the first array, or a module's rows
+        self.module_outputs: int | None = None
+
+    def encode(self, table: Table, labels: Sequence[Hashable], weights: np.ndarray) -> Rows:
+        """Register what is new, or raise and register nothing. Missing values stay NaN."""
+        self._check_shape(table)
+        features = self._new_features(table)
+        classes = [label for label in dict.fromkeys(labels) if label not in self.classes]
+        row_shape, outputs = self.row_shape or table.row_shape, self.module_outputs
+        if self.module and outputs is None:
+            row_shape = row_shape or (len(features),)
+            outputs = self.module.count_outputs(row_shape)
+        self._check_classes(classes, outputs)
+
+        self.row_shape, self.module_outputs = row_shape, outputs
+        _append(self.features, features)
+        _append(self.classes, classes)
+        y = np.array([self.classes[label] for label in labels], np.int64)
+        return Rows(self._arrange(table), y, weights)
+
+    def declare(self, classes: Sequence[Hashable]) -> None:
+        self._check_classes(classes, None)
+        _append(self.classes, dict.fromkeys(classes))
+
+    def inputs(self, table: Table) -> np.ndarray:
+        """Rows to predict from. Unknown features are dropped, and missing values are 0."""
+        self._check_shape(table)
+        x = self._arrange(table)
+        x[x != x] = 0
+        return x
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "features": list(self.features),
+            "classes": list(self.classes),
+            "row_shape": self.row_shape,
+            "module": dict(self.module.module.state_dict()) if self.module else None,
+        }
+
+    def restore(
+        self,
+        features: list[Hashable],
+        classes: list[Hashable],
+        row_shape: tuple[int, ...] | None,
+        module: dict[str, Any],
+    ) -> None:
+        _append(self.features, features)
+        _append(self.classes, classes)
+        self.row_shape = row_shape
+        if self.module:
+            self.module.restore(module)
+            self.module_outputs = self.module.count_outputs(row_shape) if row_shape else None
+
+    def _arrange(self, table: Table) -> np.ndarray:
+        if len(table.names) == len(self.features) and list(table.names) == list(self.features):
+            return np.array(table.values, order="C")
+        slots = np.array([self.features.get(name, -1) for name in table.names], np.int64)
+        columns = np.full(len(self.features) + 1, -1)
+        columns[slots] = np.arange(len(slots))
+        missing = np.full((len(table.values), 1), np.nan, np.float32)
+        return np.hstack([table.values, missing]).take(columns[:-1], axis=1)
+
+    def _new_features(self, table: Table) -> list[Hashable]:
+        new = [j for j, name in enumerate(table.names) if name not in self.features]
+        if not new:
+            return []
+        if self.module and not self.features:
+            return sorted(table.names, key=_natural_order)  # fixed now, missing or not
+        present = ~np.isnan(table.values[:, new])
+        arrivals = zip(present.argmax(0).tolist(), new, present.any(0), strict=True)
+        first_rows = {table.names[j]: row for row, j, exists in arrivals if exists}
+        names = sorted(first_rows, key=lambda name: (first_rows[name], _natural_order(name)))
+        if names and self.module:
+            raise ValueError(
+                f"feature {names[0]!r} is new, and a module cannot grow: give every feature in "
+                "the first row (None if it is missing), or use the built-in network"
+            )
+        if len(self.features) + len(names) > MAX_FEATURES:
+            raise ValueError(
+                f"feature {names[-1]!r} passes the limit of {MAX_FEATURES:,} features. Is an id "
+                "being one-hot encoded? Drop it, or use preprocessing.FeatureHasher"
+            )
+        return names
+
+    def _check_shape(self, table: Table) -> None:
+        """An array's columns have no names, so it must agree with what came before."""
+        shape, width = table.row_shape, len(table.names)
+        if shape is None and (self.row_shape is None or width != math.prod(self.row_shape)):
+            return
+        if shape and self.row_shape and shape != self.row_shape:
+            if self.module or width != math.prod(self.row_shape):
+                raise ValueError(
+                    f"X has rows of width {width} and shape {shape}, but the model learned from "
+                    f"rows of shape {self.row_shape}"
+                )
+        elif shape and not self.row_shape and not self.features.keys() <= set(table.names):
+            raise ValueError(
+                f"an array of width {width} does not match the {len(self.features)} features "
+                "that the model knows by name: pass a frame or dicts"
+            )
+        elif self.features and self.features.keys().isdisjoint(table.names):
+            raise ValueError(
+                f"no column matches the model's features, such as {next(iter(self.features))!r}. "
+                "An array's columns are named 0, 1, ...: keep to arrays, or to names"
+            )
+
+    def _check_classes(self, new: Sequence[Hashable], outputs: int | None) -> None:
+        count = len(self.classes) + len(new)
+        if outputs is not None and count > outputs:
+            raise ValueError(
+                f"label {[*self.classes, *new][outputs]!r} makes {outputs + 1} classes, but the "
+                f"network has {outputs} outputs and a module cannot grow"
+            )
+        if count > MAX_CLASSES:
+            raise ValueError(
+                f"label {new[-1]!r} passes the limit of {MAX_CLASSES:,} classes. "
+                "Is the label an id or a continuous target?"
+            )
+        if any(map(_is_fractional, new)) and (
+            sum(map(_is_fractional, [*self.classes, *new])) > MAX_FRACTIONAL_CLASSES
+        ):
+            raise ValueError(
+                f"label {new[-1]!r} passes the limit of {MAX_FRACTIONAL_CLASSES} classes that are "
+                "fractional numbers. A continuous target needs a regressor"
+            )
+
+
+def _append(positions: dict[Hashable, int], new: Iterable[Hashable]) -> None:
+    positions.update({key: position for position, key in enumerate(new, len(positions))})
+
+
+def _is_fractional(label: Hashable) -> bool:
+    return isinstance(label, float) and not label.is_integer()
+
+
+def _natural_order(name: Hashable) -> tuple[int, object, str]:
+    """Numbers first, then text with "x2" before "x10"."""
+    if isinstance(name, numbers.Real):
+        return 0, name, ""
+    pieces = re.split(r"(\d+)", str(name))
+    key = [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+    return 1, key, f"{name} {isinstance(name, str)}"

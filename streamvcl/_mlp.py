@@ -1,0 +1,87 @@
+"""The built-in network: a ReLU perceptron that grows with the features and the classes."""
+
+from contextlib import AbstractContextManager
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from streamvcl._layout import Block, Layout, join
+from streamvcl._network import Feedback, Tap
+from streamvcl._random import normal
+
+LINEAR_RANGE = 8.0
+
+
+def compress(x: np.ndarray) -> np.ndarray:
+    """Continue logarithmically past +-8: scalers emit huge values on nearly constant features."""
+    if x.max(initial=0) <= LINEAR_RANGE and x.min(initial=0) >= -LINEAR_RANGE:
+        return x
+    clipped = x.clip(-LINEAR_RANGE, LINEAR_RANGE)
+    return clipped + np.copysign(np.log1p(np.abs(x - clipped)), x)
+
+
+class MLP:
+    """Backpropagates by hand, which costs half as much as autograd on small networks."""
+
+    starts_with_product = True
+
+    def __init__(self, hidden: tuple[int, ...]) -> None:
+        self.hidden = hidden
+
+    def layout(self, x: np.ndarray, classes: int, before: Layout) -> Layout:
+        if before:
+            input_norm = before[0].fan_in
+        else:
+            input_norm = float(np.square(compress(x)).sum(1).mean()) or x.shape[1]
+        sizes = pairwise([x.shape[1], *self.hidden, classes])
+        fan_ins = [max(input_norm, 1.0), *self.hidden]
+        return tuple(
+            Block(outputs, 1 + inputs, fan_in)
+            for (inputs, outputs), fan_in in zip(sizes, fan_ins, strict=True)
+        )
+
+    def first_weights(self, layout: Layout, rng: np.random.Generator) -> Tensor:
+        host = torch.device("cpu")
+        weights = [normal(rng, (b.rows, b.columns), host) / b.columns**0.5 for b in layout]
+        weights[-1].zero_()  # as for the classes that arrive later
+        return join(weights)
+
+    def inputs(self, x: np.ndarray, device: torch.device) -> Tensor:
+        with_ones = np.empty((len(x), 1 + x.shape[1]), np.float32)
+        with_ones[:, 0] = 1
+        with_ones[:, 1:] = compress(x)
+        return torch.from_numpy(with_ones).to(device)
+
+    def session(self, seed: int) -> AbstractContextManager[object]:
+        return torch.inference_mode()
+
+    def outputs(self, weights: list[Tensor], x: Tensor) -> Tensor:
+        samples, units, columns = weights[0].shape
+        h = (weights[0].reshape(-1, columns) @ x.T).view(samples, units, -1)
+        for weight in weights[1:]:
+            h = torch.baddbmm(weight[..., :1], weight[..., 1:], h.relu_())
+        return h.mT
+
+    def gradient(
+        self, weights: list[Tensor], x: Tensor, feedback: Feedback, out: list[Tensor]
+    ) -> None:
+        for (a, g), gradient in zip(self._backpropagate(weights, x, feedback), out, strict=True):
+            torch.mm(g.T, a, out=gradient)
+
+    def taps(
+        self, weights: list[Tensor], x: Tensor, feedback: Feedback
+    ) -> list[tuple[Tap | None, Tensor | None]]:
+        return [(tap, None) for tap in self._backpropagate(weights, x, feedback)]
+
+    def _backpropagate(self, weights: list[Tensor], x: Tensor, feedback: Feedback) -> list[Tap]:
+        inputs = [x]
+        for weight in weights[:-1]:
+            hidden = functional.linear(inputs[-1], weight).relu_()
+            inputs.append(torch.constant_pad_nd(hidden, (1, 0), 1.0))
+        gradients = [feedback(functional.linear(inputs[-1], weights[-1]))]
+        for weight, a in zip(weights[:0:-1], inputs[:0:-1], strict=True):
+            gradients.append(gradients[-1].mm(weight).mul_(a.sign())[:, 1:])
+        return [Tap(a, g) for a, g in zip(inputs, reversed(gradients), strict=True)]

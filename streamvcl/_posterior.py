@@ -1,0 +1,91 @@
+"""Gaussians over the flat weights, and the merge of a window of them into one anchor."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from torch import Tensor
+
+from streamvcl._evidence import Basis, Evidence, combine
+from streamvcl._layout import Layout, join, pad, split
+
+
+class Posterior(NamedTuple):
+    """In each block, precision = evidence + the prior's precision * I."""
+
+    mean: Tensor
+    evidence: tuple[Evidence, ...]
+
+    def grown(self, before: Layout, after: Layout) -> Self:
+        """New weights have their prior: mean zero, so they change no output, and no evidence."""
+        means = split(self.mean, before)
+        return type(self)(
+            join([pad(m, b.rows, b.columns) for m, b in zip(means, after, strict=True)]),
+            tuple(e.grown(block) for e, block in zip(self.evidence, after, strict=True)),
+        )
+
+
+class Frame(NamedTuple):
+    """A basis for each block: the coordinates in which a precision is taken to be diagonal."""
+
+    layout: Layout
+    bases: tuple[Basis, ...]
+
+    @classmethod
+    def identity(cls, layout: Layout) -> Self:
+        return cls(layout, (Basis(),) * len(layout))
+
+    @classmethod
+    def of(cls, evidence: Sequence[Evidence], layout: Layout) -> Self:
+        return cls(layout, tuple(block.eigenbasis() for block in evidence))
+
+    def rotate(self, weights: Tensor) -> Tensor:
+        blocks = zip(self.bases, split(weights, self.layout), strict=True)
+        return join([basis.rotate(matrix) for basis, matrix in blocks])
+
+    def unrotate(self, coordinates: Tensor) -> Tensor:
+        blocks = zip(self.bases, split(coordinates, self.layout), strict=True)
+        return join([basis.unrotate(matrix) for basis, matrix in blocks])
+
+    def precision(self, evidence: Sequence[Evidence], prior: Sequence[float]) -> Tensor:
+        blocks = zip(evidence, self.bases, prior, strict=True)
+        return join([block.diagonal_in(basis) + delta for block, basis, delta in blocks])
+
+    def grown(self, layout: Layout) -> Self:
+        blocks = zip(self.bases, layout, strict=True)
+        return type(self)(layout, tuple(basis.grown(block) for basis, block in blocks))
+
+
+class Anchor(NamedTuple):
+    """The one Gaussian with sum_i c_i KL(q || q_i) = KL(q || anchor) + constant."""
+
+    evidence: tuple[Evidence, ...]
+    frame: Frame
+    precision: Tensor  # P0 = sum_i c_i P_i, in the frame
+    origin: Tensor  # m, the latest posterior's mean, as weights
+    centre: Tensor  # the anchor's mean less m, in the frame: P0^-1 sum_i c_i P_i (m_i - m)
+
+
+def merge(
+    window: Sequence[Posterior],
+    kl_weights: Sequence[float],
+    prior: Sequence[float],
+    layout: Layout,
+    frame: Frame | None = None,
+) -> Anchor:
+    """Merge posteriors, newest first. Without a `frame`, the anchor's own eigenbasis is found.
+
+    Measuring from m keeps equal means in place even where the merged precision is approximate.
+    """
+    by_block = zip(*(q.evidence for q in window), strict=True)
+    evidence = tuple(combine(terms, kl_weights) for terms in by_block)
+    frame = frame or Frame.of(evidence, layout)
+    precision = frame.precision(evidence, prior)
+
+    origin = window[0].mean
+    pull = origin.new_zeros(origin.shape)
+    totals = split(pull, layout)
+    for q, c in zip(window[1:], kl_weights[1:], strict=True):
+        offsets = split(q.mean - origin, layout)
+        for total, block, delta, offset in zip(totals, q.evidence, prior, offsets, strict=True):
+            total.add_(block.times(offset).add_(offset, alpha=delta), alpha=c)
+    return Anchor(evidence, frame, precision, origin, frame.rotate(pull) / precision)

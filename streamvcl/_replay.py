@@ -1,0 +1,82 @@
+"""The only owner of past rows. A policy decides which are kept and what they stand for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import PositiveInt
+
+from streamvcl._config import Config
+from streamvcl._rows import Rows
+
+
+class Memory(NamedTuple):
+    rows: Rows
+    groups: np.ndarray  # the sample that each row belongs to: its chunk's age, or its class
+    keys: np.ndarray  # a group holds its rows of smallest random key, which is a uniform sample
+    totals: np.ndarray  # the weight of all the rows that each group has been offered
+
+
+class RecentChunks(Config):
+    """The paper's restricted replay: a uniform sample of `rows` from each of the last `chunks`.
+
+    K rows of a chunk of N stand for all of it, so each weighs a_i N / K in the objective.
+    """
+
+    chunks: PositiveInt = 2
+    rows: PositiveInt = 200
+
+    def _keep(self, memory: Memory | None, chunk: Rows, rng: np.random.Generator) -> Memory:
+        keys = rng.random(len(chunk))
+        sample = np.argsort(keys)[: self.rows]
+        ages, total = np.zeros(len(sample), np.int64), np.array([chunk.w.sum(dtype=float)])
+        if memory is None:
+            return Memory(chunk[sample], ages, keys[sample], total)
+        stay = memory.groups + 1 < self.chunks
+        return Memory(
+            Rows.join([chunk[sample], memory.rows[stay]]),
+            np.concatenate([ages, memory.groups[stay] + 1]),
+            np.concatenate([keys[sample], memory.keys[stay]]),
+            np.concatenate([total, memory.totals])[: self.chunks],
+        )
+
+    def _weights(self, memory: Memory, owed: Sequence[float]) -> np.ndarray:
+        """`owed[i]` is a_(i+1) N_(t-i-1): what the objective gives the chunk of age i."""
+        return _share(memory, np.array([*owed, *[0.0] * self.chunks]))
+
+
+class Reservoir(Config):
+    """A class-balanced sample of the whole stream, uniform within each class.
+
+    Together its rows take the weight that the objective gives to past chunks. The classes share
+    that as they shared the stream, so balancing the sample does not skew the probabilities.
+    """
+
+    rows: PositiveInt
+
+    def _keep(self, memory: Memory | None, chunk: Rows, rng: np.random.Generator) -> Memory:
+        memory = memory or Memory(chunk[:0], chunk.y[:0], np.empty(0), np.empty(0))
+        totals = np.bincount(chunk.y, chunk.w, len(memory.totals))
+        totals[: len(memory.totals)] += memory.totals
+
+        keys = np.concatenate([memory.keys, rng.random(len(chunk))])
+        classes = np.concatenate([memory.groups, chunk.y])
+        order = np.lexsort([keys, classes])
+        rank_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+        kept = np.sort(order[np.argsort(rank_in_class, kind="stable")[: self.rows]])
+
+        held = len(memory.rows)
+        rows = Rows.join([memory.rows[kept[kept < held]], chunk[kept[kept >= held] - held]])
+        return Memory(rows, rows.y, keys[kept], totals)
+
+    def _weights(self, memory: Memory, owed: Sequence[float]) -> np.ndarray:
+        return _share(memory, sum(owed) * memory.totals / memory.totals.sum())
+
+
+def _share(memory: Memory, group_weights: np.ndarray) -> np.ndarray:
+    """Divide each group's weight among the rows held of it, by their sample weights."""
+    held = np.bincount(memory.groups, memory.rows.w)
+    return group_weights[memory.groups] * memory.rows.w / held[memory.groups]
+
+
+Policy = RecentChunks | Reservoir

@@ -1,0 +1,38 @@
+"""Encoded rows, as every part after the encoding sees them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    x: np.ndarray  # float32; column j is the feature in slot j
+    y: np.ndarray  # int64 positions in the list of classes
+    w: np.ndarray  # float32 sample weights
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, part: slice | np.ndarray) -> Self:
+        return type(self)(self.x[part], self.y[part], self.w[part])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self], missing: float = 0.0) -> Self:
+        """Copy `parts` into one block. Older rows lack the newer features."""
+        width = max(part.x.shape[1] for part in parts)
+        return cls(
+            np.concatenate([widen(part.x, width, missing) for part in parts]),
+            np.concatenate([part.y for part in parts]),
+            np.concatenate([part.w for part in parts]),
+        )
+
+
+def widen(x: np.ndarray, width: int, missing: float = 0.0) -> np.ndarray:
+    if x.shape[1] == width:
+        return x
+    wide = np.full((len(x), width), missing, x.dtype)
+    wide[:, : x.shape[1]] = x
+    return wide
