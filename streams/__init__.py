@@ -1,5 +1,11 @@
 """Continual-learning streams, as River data sets that any model can read."""
 
-from streams._mnist import PermutedMNISTHard, StreamingPermutedMNISTHard
+from streams._digits import PermutedDigits
+from streams._mnist import ClassIncrementalMNIST, PermutedMNISTHard, StreamingPermutedMNISTHard
 
-__all__ = ["PermutedMNISTHard", "StreamingPermutedMNISTHard"]
+__all__ = [
+    "ClassIncrementalMNIST",
+    "PermutedDigits",
+    "PermutedMNISTHard",
+    "StreamingPermutedMNISTHard",
+]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from river.datasets import base
 
-from streams._tasks import Batch, TaskStream, View
+from streams._tasks import Batch, TaskStream, by_classes, permuted
 
 _FILES = [
     f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
@@ -26,6 +26,14 @@ def load_mnist(data: str | os.PathLike[str] | None, *, train: bool) -> Batch:
             f"{root / 'MNIST' / 'raw'}: {', '.join(_FILES)}"
         ) from error
     return mnist.data.flatten(1).numpy(), mnist.targets.numpy()
+
+
+def _split(data: str | os.PathLike[str] | None, validation: bool) -> tuple[Batch, Batch]:
+    images, labels = load_mnist(data, train=True)
+    if not validation:
+        return (images, labels), load_mnist(data, train=False)
+    cut = len(labels) * 5 // 6
+    return (images[:cut], labels[:cut]), (images[cut:], labels[cut:])
 
 
 class PermutedMNISTHard(TaskStream):
@@ -56,23 +64,7 @@ class PermutedMNISTHard(TaskStream):
         n_tasks: int = 10,
         validation: bool = False,
     ) -> None:
-        if n_tasks < 1:
-            raise ValueError(f"n_tasks must be at least 1, not {n_tasks}")
-        images, labels = load_mnist(data, train=True)
-        if validation:
-            split = len(labels) * 5 // 6
-            held_out = images[split:], labels[split:]
-            images, labels = images[:split], labels[:split]
-        else:
-            held_out = load_mnist(data, train=False)
-
-        rng = np.random.default_rng(seed)
-        train, test = [], []
-        for task in range(n_tasks):
-            pixels = rng.permutation(images.shape[1]) if task else np.arange(images.shape[1])
-            train.append(View(images, labels, rng.permutation(len(labels)), pixels))
-            test.append(View(*held_out, np.arange(len(held_out[1])), pixels))
-        super().__init__(train, test)
+        super().__init__(*permuted(*_split(data, validation), n_tasks, seed))
 
 
 class StreamingPermutedMNISTHard(PermutedMNISTHard):
@@ -83,3 +75,19 @@ class StreamingPermutedMNISTHard(PermutedMNISTHard):
     """
 
     _reveals_boundaries = False
+
+
+class ClassIncrementalMNIST(TaskStream):
+    """MNIST's digits in pairs, 0 and 1 first and 8 and 9 last, with their own ten labels.
+
+    Nothing marks where a pair ends. The arguments are those of `PermutedMNISTHard`.
+
+    """
+
+    _reveals_boundaries = False
+
+    def __init__(
+        self, seed: int = 0, *, data: str | os.PathLike[str] | None = None, validation: bool = False
+    ) -> None:
+        pairs = [(digit, digit + 1) for digit in range(0, 10, 2)]
+        super().__init__(*by_classes(*_split(data, validation), pairs, seed))

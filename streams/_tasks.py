@@ -28,6 +28,31 @@ class View:
         return np.divide(images, 255, dtype=np.float32), self.labels[rows]
 
 
+def permuted(train: Batch, test: Batch, n_tasks: int, seed: int) -> tuple[list[View], list[View]]:
+    """Every row in each task. The first task keeps the natural order of the pixels."""
+    if n_tasks < 1:
+        raise ValueError(f"n_tasks must be at least 1, not {n_tasks}")
+    rng, (rows, width) = np.random.default_rng(seed), train[0].shape
+    orders = [np.arange(width), *(rng.permutation(width) for _ in range(n_tasks - 1))]
+    return (
+        [View(*train, rng.permutation(rows), pixels) for pixels in orders],
+        [View(*test, np.arange(len(test[1])), pixels) for pixels in orders],
+    )
+
+
+def by_classes(
+    train: Batch, test: Batch, groups: Sequence[Sequence[int]], seed: int
+) -> tuple[list[View], list[View]]:
+    """A task for each group of labels."""
+    rng, pixels = np.random.default_rng(seed), np.arange(train[0].shape[1])
+
+    def views(part: Batch) -> list[View]:
+        members = [np.flatnonzero(np.isin(part[1], group)) for group in groups]
+        return [View(*part, rng.permutation(rows), pixels) for rows in members]
+
+    return views(train), views(test)
+
+
 class TaskStream(base.Dataset):
     """Training rows task after task, with held-out rows for each task."""
 

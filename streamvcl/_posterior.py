@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+import torch
 from torch import Tensor
 
 from streamvcl._evidence import Basis, Evidence, combine
@@ -82,10 +83,21 @@ def merge(
     precision = frame.precision(evidence, prior)
 
     origin = window[0].mean
-    pull = origin.new_zeros(origin.shape)
-    totals = split(pull, layout)
+    pull = torch.zeros_like(origin)
     for q, c in zip(window[1:], kl_weights[1:], strict=True):
-        offsets = split(q.mean - origin, layout)
-        for total, block, delta, offset in zip(totals, q.evidence, prior, offsets, strict=True):
-            total.add_(block.times(offset).add_(offset, alpha=delta), alpha=c)
-    return Anchor(evidence, frame, precision, origin, frame.rotate(pull) / precision)
+        pull.add_(_times_precision(q.evidence, prior, q.mean - origin, layout), alpha=c)
+    centre = frame.rotate(pull) / precision
+
+    # An older frame misses stiff directions, and would overshoot in them. So go along the move
+    # only to the minimum of the quadratic, which in an exact frame is all the way.
+    move = frame.unrotate(centre)
+    resistance = move @ _times_precision(evidence, prior, move, layout)
+    reach = (move @ pull / resistance.clamp_min(1e-30)).clamp(0, 1)
+    return Anchor(evidence, frame, precision, origin, centre * reach)
+
+
+def _times_precision(
+    evidence: Sequence[Evidence], prior: Sequence[float], vector: Tensor, layout: Layout
+) -> Tensor:
+    blocks = zip(evidence, prior, split(vector, layout), strict=True)
+    return join([block.times(v).add_(v, alpha=delta) for block, delta, v in blocks])
