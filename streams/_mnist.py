@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-import numpy as np
 from river.datasets import base
 
 from streams._tasks import Batch, TaskStream, by_classes, permuted

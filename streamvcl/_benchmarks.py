@@ -23,6 +23,8 @@ class Benchmark(NamedTuple):
             method,
             chunk_size=self.chunk_size,
             replay=self.replay,
+            short_term=False,
+            detect_drift=False,
             device=device,
             seed=seed,
         )

@@ -16,11 +16,11 @@ def chunk_length(mean: int, seed: int, update: int) -> int:
     return int(rng.integers(mean - mean // 2, mean + mean // 2, endpoint=True))
 
 
-def default_chunk_size(weights: int, features: int, rows_learned: int) -> int:
+def default_chunk_size(weights: int, features: int, rows_learned: float) -> int:
     """Short at first, so that the first rows are learned at once; then as the network's size."""
-    by_size = min(max(weights // 32, 64), 4096)
+    by_size = min(max(weights // 64, 64), 2048)
     by_memory = max(2**24 // max(features, 1), 16)
-    return min(by_size, by_memory, 4 + math.ceil(rows_learned / 8))
+    return min(by_size, by_memory, 4 + math.ceil(rows_learned / 24))
 
 
 class Pending:
@@ -51,6 +51,9 @@ class Pending:
         chunk.x[missing] = 0
         x = np.ascontiguousarray(widen(chunk.x[:, :width], width))
         return replace(chunk, x=x), type(self)(rest)
+
+    def last(self, count: int) -> Rows:
+        return Rows.join([block[-count:] for block in self.blocks[-count:]])[-count:]
 
     def compacted(self) -> Self:
         """A copy, so that the tail of a large batch does not keep the whole batch alive."""

@@ -13,7 +13,7 @@ from streamvcl import _persistence, _tables
 from streamvcl._answers import as_label_column, as_probability_frame, label_array
 from streamvcl._chunker import Pending
 from streamvcl._encoding import Encoding
-from streamvcl._engine import Engine
+from streamvcl._engine import Engine, Progress
 from streamvcl._learner import Learner
 from streamvcl._mlp import MLP
 from streamvcl._module import ModuleNetwork
@@ -49,7 +49,14 @@ class ContinualClassifier(base.MiniBatchClassifier):
     solver
         The effort spent on each chunk.
     samples
-        Networks drawn from the posterior for predictions. 0 predicts with the mean weights.
+        Networks drawn from the posterior for predictions: by default 16, or fewer if they have
+        millions of weights. 0 predicts with the mean weights.
+    short_term
+        Whether the newest rows, learned or not, adjust predictions until the next `flush`.
+    detect_drift
+        Whether to drop old evidence and replayed rows when the same inputs get new labels.
+    half_life
+        The number of rows after which evidence counts for half. By default it never fades.
     device
         "auto" takes CUDA where there is one.
     seed
@@ -76,7 +83,10 @@ class ContinualClassifier(base.MiniBatchClassifier):
         replay: int | RecentChunks = 1000,
         classes: Iterable[Hashable] | None = None,
         solver: Solver | None = None,
-        samples: int = 16,
+        samples: int | None = None,
+        short_term: bool = True,
+        detect_drift: bool = True,
+        half_life: float | None = None,
         device: str | torch.device = "auto",
         seed: int | None = None,
     ) -> None:
@@ -89,30 +99,25 @@ class ContinualClassifier(base.MiniBatchClassifier):
         self.classes = None if classes is None else _tables.read_classes(classes)
         self.solver = solver
         self.samples = samples
+        self.short_term = short_term
+        self.detect_drift = detect_drift
+        self.half_life = half_life
         self.device = device
         self.seed = seed
-        settings = resolve(
-            network=network,
-            method=method,
-            solver=solver,
-            replay=replay,
-            chunk_size=chunk_size,
-            samples=samples,
-            seed=seed,
-        )
-        self._assemble(settings, pending=Pending([]))
+        self._assemble(resolve(self), Progress(), Pending([]))
         self._encoding.declare(self.classes or [])
 
-    def _assemble(self, settings: Settings, **progress: Any) -> None:
+    def _assemble(self, settings: Settings, progress: Progress, pending: Pending) -> None:
         device, recipe = resolve_device(self.device), settings.method._recipe()
         module = (
             ModuleNetwork(self.network, device) if isinstance(self.network, nn.Module) else None
         )
         network = module or MLP(settings.hidden or ())
         replay = settings.replay if recipe.n > 1 else None
-        learner = Learner(network, recipe, settings.solver, replay, settings.seed, device)
+        declared = len(self.classes or ())
+        learner = Learner(network, recipe, settings.solver, replay, declared, settings.seed, device)
         self._encoding = Encoding(module)
-        self._engine = Engine(settings, learner, len(self.classes or ()), **progress)
+        self._engine = Engine(settings, learner, progress, pending)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -138,7 +143,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
             self._engine.add(self._encoding.encode(table, labels, weights))
 
     def flush(self) -> None:
-        """Learn the pending rows now. Call it at a known boundary, or before a final test."""
+        """Learn the pending rows now and clear the short-term evidence, as at a known boundary."""
         self._engine.flush()
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
@@ -203,8 +208,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
                 "settings": engine.settings,
                 "encoding": self._encoding.state(),
                 "pending": engine.pending.joined(),
-                "known": engine.known,
-                "failures": engine.failures,
+                "progress": engine.progress,
             }
         )
 
@@ -220,12 +224,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
         vars(self).update(parts["arguments"], device=device)
         if module is not None:
             self.network = module
-        self._assemble(
-            settings,
-            pending=Pending([pending] if pending else []),
-            known=parts["known"],
-            failures=parts["failures"],
-        )
+        self._assemble(settings, parts["progress"], Pending([pending] if pending else []))
         self._encoding.restore(**parts["encoding"])
 
     @property

@@ -1,33 +1,40 @@
 """Encoded rows in, probabilities out: cuts chunks, has them learned and commits the result."""
 
 import warnings
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from streamvcl._chunker import Pending, chunk_length, default_chunk_size
+from streamvcl._drift import Watch
 from streamvcl._learner import Knowledge, Learner
 from streamvcl._predictive import Predictive
 from streamvcl._rows import Rows
 from streamvcl._settings import Settings
+from streamvcl._short_term import ShortTerm, newest, reach, softmax
 from streamvcl._update import DivergedError
 
 ATTEMPTS = 3  # rows that spoil this many updates in a row are dropped, or they would block the rest
+TESTED_ROWS = 256  # the last rows of a chunk are predicted before it is learned
 UNSCALED = 100.0
 
 
-@dataclass(eq=False)
-class Engine:
-    settings: Settings
-    learner: Learner
-    declared_classes: int
-    pending: Pending
+class Progress(NamedTuple):
+    """All that the chunks so far have left behind. It is replaced whole, or not at all."""
+
     known: Knowledge | None = None
+    short_term: ShortTerm = ShortTerm()
+    watch: Watch = Watch()
     failures: int = 0
 
-    def __post_init__(self) -> None:
+
+class Engine:
+    def __init__(
+        self, settings: Settings, learner: Learner, progress: Progress, pending: Pending
+    ) -> None:
+        self.settings, self.learner = settings, learner
         self._predictive: Predictive | None = None
-        self._length = self._next_length()
+        self._commit(progress, pending)
 
     def add(self, rows: Rows) -> None:
         self.pending.add(rows)
@@ -39,53 +46,88 @@ class Engine:
     def flush(self) -> None:
         if self.pending.size:
             self._learn(self.pending.size)
+        cleared = self.progress.short_term._replace(voters=None)
+        self._commit(self.progress._replace(short_term=cleared), self.pending)
 
     def sample_probabilities(self, x: np.ndarray, classes: int) -> np.ndarray:
-        if self.known is None or not classes:
-            return np.ones((1, len(x), classes)) / classes
-        if self._predictive is None or self._predictive.known is not self.known:
-            self._predictive = Predictive(self.learner, self.known, self.settings.samples)
-        return self._predictive.sample_probabilities(x, classes)
+        """Samples by rows by classes, in float64."""
+        known = self.progress.known
+        if known is None:
+            logits = np.zeros((1, len(x), classes))
+        else:
+            if self._predictive is None or self._predictive.known is not known:
+                self._predictive = Predictive(self.learner, known, self.settings.samples)
+            logits = self._predictive.logits(x, classes)
+        if self.settings.short_term and (voters := self._newest_rows()):
+            logits = self.progress.short_term.blend(logits, x, voters)
+        return softmax(logits) if classes else logits
 
-    def _next_length(self) -> int:
-        known, mean = self.known, self.settings.chunk_size
+    def _newest_rows(self) -> Rows | None:
+        """Brought up to date when a prediction needs them, so that learning never pays for it."""
+        if unread := self.pending.size - self._voters_read:
+            count = reach(self.pending.blocks[-1].x.shape[1])
+            self._voters = newest(self._voters, self.pending.last(min(unread, count)), count)
+            self._voters_read = self.pending.size
+        return self._voters
+
+    def _commit(self, progress: Progress, pending: Pending) -> None:
+        known, mean = progress.known, self.settings.chunk_size
         if mean is None:
             shape = (len(known.window[0].mean), known.features, known.rows) if known else (0, 0, 0)
             mean = default_chunk_size(*shape)
         length = chunk_length(mean, self.settings.seed, known.updates if known else 0)
-        return length * (1 + self.failures)
+        self.progress, self.pending = progress, pending
+        self._length = length * (1 + progress.failures)
+        self._voters, self._voters_read = progress.short_term.voters, 0
 
     def _learn(self, length: int) -> None:
-        chunk, rest = self.pending.cut(length, self.known.features if self.known else 0)
+        known = self.progress.known
+        chunk, rest = self.pending.cut(length, known.features if known else 0)
         try:
-            known = self.learner.learn(self.known, chunk, self.declared_classes)
+            self._commit(self._after(chunk), rest)
         except DivergedError:
             self._recover(length, rest)
-            return
         except BaseException as error:
-            error.add_note(
-                f"streamvcl kept its last posterior and {self.pending.size} pending rows."
-            )
+            error.add_note(f"The last posterior and {self.pending.size} pending rows were kept.")
             raise
-        self.known, self.pending, self.failures = known, rest, 0
-        self._length = self._next_length()
         if _looks_unscaled(chunk.x):
             warnings.warn(
                 f"a feature is mostly beyond +-{UNSCALED:g}, and networks learn badly without "
                 "scaling: put preprocessing.StandardScaler() in front, or scale pixels to [0, 1]",
-                stacklevel=4,
+                stacklevel=5,
             )
 
+    def _after(self, chunk: Rows) -> Progress:
+        """Test on the chunk, forget what must go, then learn it."""
+        settings, (known, short_term, watch, _) = self.settings, self.progress
+        if known is None:
+            short_term = short_term._replace(voters=newest(None, chunk, settings.voters))
+        elif settings.short_term or settings.detect_drift:
+            tested, classes = chunk[-TESTED_ROWS:], self.learner.classes(known, chunk)
+            logits = Predictive(self.learner, known, 0).logits(tested.x, classes)[0]
+            if not np.isfinite(logits).all():
+                raise DivergedError
+            if settings.short_term:
+                short_term = short_term.fitted(logits, chunk, settings.voters)
+            if settings.detect_drift:
+                watch, has_changed = watch.observe(tested.x, logits.argmax(1) != tested.y)
+                if classes > known.classes:  # its errors would say nothing about the old ones
+                    watch = Watch()
+                elif has_changed:
+                    known = known.faded(0.0)
+        if known and settings.half_life:
+            known = known.faded(0.5 ** (len(chunk) / settings.half_life))
+        return Progress(self.learner.learn(known, chunk), short_term, watch)
+
     def _recover(self, length: int, rest: Pending) -> None:
-        self.failures = (self.failures + 1) % ATTEMPTS
-        if self.failures:
-            fate = f"its {length} rows stay pending and will be tried again"
-        else:
-            self.pending = rest
-            fate = f"its {length} rows were dropped after {ATTEMPTS} attempts"
-        self._length = self._next_length()
-        message = f"an update diverged at every rate. The last posterior stays, and {fate}"
-        warnings.warn(message, RuntimeWarning, stacklevel=5)
+        failures = (self.progress.failures + 1) % ATTEMPTS
+        self._commit(self.progress._replace(failures=failures), self.pending if failures else rest)
+        fate = "stay pending" if failures else f"were dropped after {ATTEMPTS} attempts"
+        warnings.warn(
+            f"an update diverged at every rate. The last posterior stays; {length} rows {fate}",
+            RuntimeWarning,
+            stacklevel=6,
+        )
 
 
 def _looks_unscaled(x: np.ndarray) -> bool:

@@ -55,6 +55,8 @@ def follow(
         if seen * tests >= (len(result.rows) + 1) * stream.n_samples:
             test_sets = stream.iter_test_sets() if is_last else glimpses
             result.rows.append(seen)
-            result.accuracy.append([float(np.mean(model.predict_many(X) == y)) for X, y in test_sets])
+            result.accuracy.append(
+                [float(np.mean(model.predict_many(X) == y)) for X, y in test_sets]
+            )
         advance(len(y))
     return result

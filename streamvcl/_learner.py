@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -46,15 +46,25 @@ class Knowledge:
     memory: Memory | None = None
     chunk_weights: tuple[float, ...] = ()  # N_t, N_(t-1), ...
     updates: int = 0
-    rows: int = 0
-    decomposed_at: int = 0  # `rows` when the frame was last found
+    rows: float = 0  # how many the evidence stands for
+    rows_since_frame: int = 0
 
     @property
     def frame_is_due(self) -> bool:
         """Small chunks reuse a frame, unless most of the evidence is newer than it."""
         sides = [side for block in self.frame.layout for side in block[:2] if side <= WIDEST_FACTOR]
-        interval = min(ROWS_PER_DECOMPOSITION * max(sides, default=0), self.decomposed_at)
-        return self.rows - self.decomposed_at > interval
+        interval = min(ROWS_PER_DECOMPOSITION * max(sides, default=0), self.rows / 2)
+        return self.rows_since_frame > interval
+
+    def faded(self, share: float) -> Self:
+        """As if only `share` of the past rows had been seen. The means stay where they are."""
+        return replace(
+            self,
+            window=tuple(posterior.faded(share) for posterior in self.window),
+            memory=self.memory and self.memory.thinned(share),
+            chunk_weights=tuple(share * weight for weight in self.chunk_weights),
+            rows=share * self.rows,
+        )
 
 
 @dataclass(frozen=True)
@@ -63,12 +73,16 @@ class Learner:
     recipe: Recipe
     solver: Solver
     replay: Policy | None
+    declared_classes: int
     seed: int
     device: torch.device
 
-    def learn(self, known: Knowledge | None, chunk: Rows, declared_classes: int) -> Knowledge:
-        recipe = self.recipe
-        classes = max(known.classes if known else declared_classes, int(chunk.y.max()) + 1)
+    def classes(self, known: Knowledge | None, chunk: Rows) -> int:
+        """How many classes exist by the end of `chunk`."""
+        return max(known.classes if known else self.declared_classes, int(chunk.y.max()) + 1)
+
+    def learn(self, known: Knowledge | None, chunk: Rows) -> Knowledge:
+        recipe, classes = self.recipe, self.classes(known, chunk)
         t = known.updates + 1 if known else 1
         rng = rng_for(self.seed, Purpose.UPDATE, t)
         with self.network.session(int(rng.integers(2**63))):
@@ -100,7 +114,7 @@ class Learner:
             chunk_weights=(float(chunk.w.sum(dtype=float)), *known.chunk_weights)[: recipe.n - 1],
             updates=t,
             rows=known.rows + len(chunk),
-            decomposed_at=known.rows if due else known.decomposed_at,
+            rows_since_frame=len(chunk) + (0 if due else known.rows_since_frame),
         )
 
     def prior_precision(self, layout: Layout) -> list[float]:

@@ -12,6 +12,8 @@ import safetensors.numpy
 import torch
 
 from streamvcl import methods
+from streamvcl._drift import Moments, Watch
+from streamvcl._engine import Progress
 from streamvcl._evidence import Basis, Diagonal, Kronecker
 from streamvcl._layout import Block
 from streamvcl._learner import Knowledge
@@ -19,6 +21,7 @@ from streamvcl._posterior import Frame, Posterior
 from streamvcl._replay import Memory, RecentChunks, Reservoir
 from streamvcl._rows import Rows
 from streamvcl._settings import Settings
+from streamvcl._short_term import ShortTerm
 from streamvcl._solver import Solver
 
 FORMAT = 1
@@ -32,12 +35,16 @@ _KINDS: dict[str, Any] = {
     "knowledge": Knowledge,
     "kronecker": Kronecker,
     "memory": Memory,
+    "moments": Moments,
     "posterior": Posterior,
+    "progress": Progress,
     "recent-chunks": RecentChunks,
     "reservoir": Reservoir,
     "rows": Rows,
     "settings": Settings,
+    "short-term": ShortTerm,
     "solver": Solver,
+    "watch": Watch,
     **methods._BY_NAME,
 }
 _TAGS = {kind: tag for tag, kind in _KINDS.items()}

@@ -24,6 +24,9 @@ class Posterior(NamedTuple):
             tuple(e.grown(block) for e, block in zip(self.evidence, after, strict=True)),
         )
 
+    def faded(self, share: float) -> Self:
+        return type(self)(self.mean, tuple(combine([block], [share]) for block in self.evidence))
+
 
 class Frame(NamedTuple):
     """A basis for each block: the coordinates in which a precision is taken to be diagonal."""

@@ -13,14 +13,17 @@ from streamvcl._random import Purpose, normal, rng_for
 from streamvcl._rows import widen
 
 ROWS_AT_ONCE = 512
+WIDE = 2048
 
 
 class Predictive:
     """Draws `samples` networks from the latest posterior, or takes its mean if that is 0."""
 
-    def __init__(self, learner: Learner, known: Knowledge, samples: int) -> None:
+    def __init__(self, learner: Learner, known: Knowledge, samples: int | None) -> None:
         self.learner, self.known = learner, known
         (mean, evidence), layout = known.window[0], known.frame.layout
+        if samples is None:
+            samples = 2 * min(max(2**24 // len(mean), 2), 8)  # 16, or down to 4 to save memory
         rng = rng_for(learner.seed, Purpose.PREDICTION, known.updates)
         self.seed = int(rng.integers(2**63))
         with learner.network.session(self.seed):
@@ -33,19 +36,22 @@ class Predictive:
                 draws = torch.cat([mean + offsets, mean - offsets])[:samples]  # mirrored pairs
             self.weights = [block.contiguous() for block in split(draws, layout)]
 
-    def sample_probabilities(self, x: np.ndarray, classes: int) -> np.ndarray:
+    def logits(self, x: np.ndarray, classes: int) -> np.ndarray:
         """Samples by rows by classes, in float64. A class with no output yet has a logit of 0."""
         network, device = self.learner.network, self.learner.device
         x = widen(x[:, : self.known.features], self.known.features)
         logits = np.zeros((len(self.weights[0]), len(x), classes))
         with network.session(self.seed):
             for start in range(0, len(x), ROWS_AT_ONCE):
-                part = slice(start, start + ROWS_AT_ONCE)
-                outputs = network.outputs(self.weights, network.inputs(x[part], device))
-                logits[:, part, : outputs.shape[2]] = outputs.cpu().numpy()[..., :classes]
-        logits -= logits.max(2, keepdims=True)
-        odds = np.exp(logits, out=logits)
-        return odds / odds.sum(2, keepdims=True)
+                part, weights = x[start : start + ROWS_AT_ONCE], self.weights
+                if network.starts_with_product and x.shape[1] > WIDE and len(x) == 1:
+                    # One row of text touches few of the first layer's columns.
+                    used = np.flatnonzero(part)
+                    columns = torch.from_numpy(np.append(0, used + 1))
+                    part, weights = part[:, used], [weights[0][..., columns], *weights[1:]]
+                outputs = network.outputs(weights, network.inputs(part, device)).cpu().numpy()
+                logits[:, start : start + len(part), : outputs.shape[2]] = outputs[..., :classes]
+        return logits
 
 
 class Uncertainty(NamedTuple):

@@ -1,7 +1,7 @@
 """The only owner of past rows. A policy decides which are kept and what they stand for."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import PositiveInt
@@ -15,6 +15,14 @@ class Memory(NamedTuple):
     groups: np.ndarray  # the sample that each row belongs to: its chunk's age, or its class
     keys: np.ndarray  # a group holds its rows of smallest random key, which is a uniform sample
     totals: np.ndarray  # the weight of all the rows that each group has been offered
+
+    def thinned(self, share: float) -> Self | None:
+        """As if each row had been offered with probability `share`."""
+        stay = self.keys < share
+        if not stay.any():
+            return None
+        keys, totals = self.keys[stay] / share, self.totals * share
+        return type(self)(self.rows[stay], self.groups[stay], keys, totals)
 
 
 class RecentChunks(Config):

@@ -1,6 +1,8 @@
 """The constructor's arguments, checked, with every default resolved."""
 
 import numbers
+import secrets
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from torch import nn
 
 from streamvcl import methods
 from streamvcl._replay import Policy, RecentChunks, Reservoir
+from streamvcl._short_term import MOST_ROWS
 from streamvcl._solver import Solver
 
 DEFAULT_HIDDEN = (128,)
@@ -19,29 +22,40 @@ class Settings(NamedTuple):
     method: methods.Method
     solver: Solver
     replay: Policy | None
+    voters: int  # the part of the replay budget that short-term evidence holds
     chunk_size: int | None
-    samples: int
+    samples: int | None
+    short_term: bool
+    detect_drift: bool
+    half_life: float | None
     seed: int
 
 
-def resolve(
-    *, network: Any, method: Any, solver: Any, replay: Any, chunk_size: Any, samples: Any, seed: Any
-) -> Settings:
+def resolve(arguments: Any) -> Settings:
+    """Read the estimator's arguments from its attributes."""
+    solver, replay, half_life = arguments.solver, arguments.replay, arguments.half_life
     if not isinstance(solver, Solver | None):
         raise TypeError(f"solver must be a streamvcl.Solver, not {solver!r}")
+    if half_life is not None and not (isinstance(half_life, numbers.Real) and 1 <= half_life < inf):
+        raise ValueError(f"half_life must be None or a number of rows from 1 up, not {half_life!r}")
+    short_term, voters = _switch("short_term", arguments.short_term), 0
     if not isinstance(replay, RecentChunks):
         rows = _whole("replay", replay, 0, " or a streamvcl.RecentChunks")
-        replay = Reservoir(rows=rows) if rows else None
+        voters = min(rows // 8, MOST_ROWS) if short_term else 0
+        replay = Reservoir(rows=rows - voters) if rows else None
+    seed = _optional_whole("seed", arguments.seed, 0)
     return Settings(
-        hidden=_hidden(network),
-        method=methods._resolve(method),
+        hidden=_hidden(arguments.network),
+        method=methods._resolve(arguments.method),
         solver=solver or Solver(),
         replay=replay,
-        chunk_size=None if chunk_size is None else _whole("chunk_size", chunk_size, 1),
-        samples=_whole("samples", samples, 0),
-        seed=int(np.random.default_rng().integers(2**63))
-        if seed is None
-        else _whole("seed", seed, 0),
+        voters=voters,
+        chunk_size=_optional_whole("chunk_size", arguments.chunk_size, 1),
+        samples=_optional_whole("samples", arguments.samples, 0),
+        short_term=short_term,
+        detect_drift=_switch("detect_drift", arguments.detect_drift),
+        half_life=half_life and float(half_life),
+        seed=secrets.randbits(63) if seed is None else seed,
     )
 
 
@@ -76,3 +90,13 @@ def _whole(name: str, value: Any, least: int, alternative: str = "") -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{name} must be an integer from {least} up{alternative}, not {value!r}")
     return int(value)
+
+
+def _optional_whole(name: str, value: Any, least: int) -> int | None:
+    return None if value is None else _whole(name, value, least, " or None")
+
+
+def _switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)

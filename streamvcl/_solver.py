@@ -25,7 +25,7 @@ class Solver(Config):
 
     """
 
-    epochs: PositiveFloat = 3.0
+    epochs: PositiveFloat = 2.0
     min_steps: PositiveInt = 8
     learning_rate: PositiveFloat | None = None
     batch_size: PositiveInt = 256

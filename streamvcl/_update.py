@@ -24,7 +24,7 @@ from streamvcl._rows import Rows
 from streamvcl._solver import Solver
 
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.999
-RATE = 0.06  # over sqrt(fan-in), unless the solver gives a rate
+RATE = 0.12  # over sqrt(fan-in), unless the solver gives a rate
 BACK_OFFS = (1.0, 0.1, 0.01, 0.001)
 TOLERATED_RISE = 0.1  # nats a row by which noise alone may worsen the objective
 

@@ -70,6 +70,7 @@ class KronTDVCL(_Variational):
     name = "kron-td-vcl"
     n: _Horizon = 4
     lam: _Share = 0.5
+    tau: _Positive = 0.03
 
     def _recipe(self) -> _Recipe:
         return _Recipe(**dict(self), factored=True)

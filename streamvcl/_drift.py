@@ -1,0 +1,83 @@
+"""Tells new labels for the same inputs from new kinds of input.
+
+Both raise the error. But a learner only improves on a stream that stays the same, so if the error
+rises while the inputs do not change, their labels have changed, and old evidence is wrong.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamvcl._mlp import compress
+from streamvcl._rows import widen
+
+ALARM = 14.0  # log-likelihood ratio of a raised error rate to the usual one
+USUAL_ROWS = 1000  # about how many of the last rows define "usual"
+SUSPECT_ROWS = 100  # rows examined after an alarm
+SHIFTED = 0.5  # deviations by which some feature's mean must move for inputs to be new
+OUTLYING = 4.0  # or the mean squared z-score of the rows that were wrong
+
+
+class Moments(NamedTuple):
+    """Sums over some rows."""
+
+    rows: float
+    errors: float
+    features: np.ndarray  # sums of x and of x^2, over all rows and then over the wrong ones
+
+    @classmethod
+    def of(cls, x: np.ndarray, wrong: np.ndarray) -> Self:
+        sums = [np.stack([part.sum(0), np.square(part).sum(0)]) for part in (x, x[wrong])]
+        return cls(len(x), int(wrong.sum()), np.concatenate(sums))
+
+    def after(self, earlier: Self | None, share: float = 1.0) -> Self:
+        if earlier is None:
+            return self
+        features = widen(earlier.features, self.features.shape[1])
+        return type(self)(
+            self.rows + share * earlier.rows,
+            self.errors + share * earlier.errors,
+            self.features + share * features,
+        )
+
+
+class Watch(NamedTuple):
+    usual: Moments | None = None
+    alarm: float = 0.0  # a CUSUM of the errors
+    suspect: Moments | None = None  # the rows since the alarm went off
+
+    def observe(self, x: np.ndarray, wrong: np.ndarray) -> tuple[Self, bool]:
+        """Take in rows and whether each was predicted wrongly. Say if the concept has changed."""
+        x, usual, alarm, calm = compress(x).astype(float), self.usual, self.alarm, 0
+        if self.suspect is None:
+            path = _cusum(alarm, wrong, usual)
+            alarm, calm = float(path[-1]), int(np.argmax(np.append(path, math.inf) > ALARM))
+        usual = Moments.of(x[:calm], wrong[:calm]).after(usual, math.exp(-calm / USUAL_ROWS))
+        if calm == len(x):
+            return type(self)(usual, alarm), False
+        suspect = Moments.of(x[calm:], wrong[calm:]).after(self.suspect)
+        if suspect.rows < SUSPECT_ROWS:
+            return type(self)(usual, alarm, suspect), False
+        return type(self)(), not _inputs_are_new(usual, suspect)
+
+
+def _cusum(start: float, wrong: np.ndarray, usual: Moments | None) -> np.ndarray:
+    if usual is None or usual.rows < SUSPECT_ROWS:
+        return np.zeros(len(wrong))
+    low = (usual.errors + 1) / (usual.rows + 2)
+    high = low + (1 - low) * (0.04 + 0.3 * low)
+    steps = np.where(wrong, math.log(high / low), math.log((1 - high) / (1 - low)))
+    walk = start + steps.cumsum()
+    return walk - np.minimum.accumulate(np.minimum(walk, 0))
+
+
+def _inputs_are_new(usual: Moments, suspect: Moments) -> bool:
+    (mean, square), (new_mean, new_square) = (m.features[:2] / m.rows for m in (usual, suspect))
+    variance, new_variance = square - mean**2, new_square - new_mean**2
+    floor = 0.01 * variance.mean() + 1e-12 if len(mean) else 0
+    shifts = (new_mean - mean) ** 2 / ((variance + new_variance) / 2 + floor)
+    # New inputs that come mixed with the usual ones hardly move a mean, but they are the errors.
+    wrong_sum, wrong_square = suspect.features[2:]
+    z2 = (wrong_square - 2 * mean * wrong_sum + suspect.errors * mean**2) / (variance + floor)
+    return bool((shifts > SHIFTED**2).any() or z2.sum() > OUTLYING * suspect.errors * len(z2))
