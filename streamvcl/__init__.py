@@ -2,7 +2,15 @@
 
 from streamvcl import methods
 from streamvcl._classifier import ContinualClassifier
+from streamvcl._pipelines import flush, predict_uncertainty
 from streamvcl._replay import RecentChunks
 from streamvcl._solver import Solver
 
-__all__ = ["ContinualClassifier", "RecentChunks", "Solver", "methods"]
+__all__ = [
+    "ContinualClassifier",
+    "RecentChunks",
+    "Solver",
+    "flush",
+    "methods",
+    "predict_uncertainty",
+]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from streamvcl._random import Purpose, rng_for
-from streamvcl._rows import Rows, widen
+from streamvcl._rows import Rows, widen, zero_missing
 
 
 def chunk_length(mean: int, seed: int, update: int) -> int:
@@ -18,9 +18,9 @@ def chunk_length(mean: int, seed: int, update: int) -> int:
 
 def default_chunk_size(weights: int, features: int, rows_learned: float) -> int:
     """Short at first, so that the first rows are learned at once; then as the network's size."""
-    by_size = min(max(weights // 64, 64), 2048)
+    by_size = min(max(weights // 48, 256), 2048)
     by_memory = max(2**24 // max(features, 1), 16)
-    return min(by_size, by_memory, 4 + math.ceil(rows_learned / 24))
+    return min(by_size, by_memory, 4 + math.ceil(rows_learned / 16))
 
 
 class Pending:
@@ -52,8 +52,16 @@ class Pending:
         x = np.ascontiguousarray(widen(chunk.x[:, :width], width))
         return replace(chunk, x=x), type(self)(rest)
 
+    @property
+    def features(self) -> int:
+        return self.blocks[-1].x.shape[1]
+
     def last(self, count: int) -> Rows:
-        return Rows.join([block[-count:] for block in self.blocks[-count:]])[-count:]
+        """Up to `count` of the newest rows, with 0 where a value is missing."""
+        rows = self.blocks[-1]
+        if len(rows.y) != count:
+            rows = Rows.join([block[-count:] for block in self.blocks[-count:]])[-count:]
+        return Rows(zero_missing(rows.x), rows.y, rows.w)
 
     def compacted(self) -> Self:
         """A copy, so that the tail of a large batch does not keep the whole batch alive."""

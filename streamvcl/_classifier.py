@@ -1,7 +1,7 @@
 """The River estimator."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ from streamvcl._solver import Solver
 from streamvcl.methods import Method
 
 Row = Mapping[Any, Any]
+ROWS_AT_ONCE = 512
 
 
 class ContinualClassifier(base.MiniBatchClassifier):
@@ -112,7 +113,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
         module = (
             ModuleNetwork(self.network, device) if isinstance(self.network, nn.Module) else None
         )
-        network = module or MLP(settings.hidden or ())
+        network = module or MLP(settings.hidden)
         replay = settings.replay if recipe.n > 1 else None
         declared = len(self.classes or ())
         learner = Learner(network, recipe, settings.solver, replay, declared, settings.seed, device)
@@ -135,7 +136,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
         self._learn(table, _tables.read_labels(y, rows), _tables.read_weights(w, rows))
 
     def _learn(self, table: _tables.Table, labels: list[Hashable], weights: np.ndarray) -> None:
-        if not weights.all():
+        if np.count_nonzero(weights) < len(weights):
             counted = np.flatnonzero(weights)
             table = table._replace(values=table.values[counted])
             labels, weights = [labels[i] for i in counted], weights[counted]
@@ -147,12 +148,12 @@ class ContinualClassifier(base.MiniBatchClassifier):
         self._engine.flush()
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
-        probabilities = self._probabilities(_tables.read_row(x))[0]
-        return dict(zip(self._encoding.classes, probabilities.tolist(), strict=True))
+        probabilities = self._predict(_tables.read_row(x), _average).tolist()[0]
+        return dict(zip(self._encoding.classes, probabilities, strict=True))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """An array of rows by `classes_`."""
-        return self._probabilities(_tables.read_rows(X))
+        return self._predict(_tables.read_rows(X), _average)
 
     def predict_proba_many(self, X: Any) -> Any:
         """A frame like `X` with a column per label. An array gives an array."""
@@ -165,12 +166,17 @@ class ContinualClassifier(base.MiniBatchClassifier):
     def predict_uncertainty(self, X: Any) -> Uncertainty:
         """Each row's `total`, `aleatoric` and `epistemic` entropy in nats. A dict is one row."""
         table = _tables.read_row(X) if isinstance(X, Mapping) else _tables.read_rows(X)
-        x = self._encoding.inputs(table)
-        return decompose(self._engine.sample_probabilities(x, len(self._encoding.classes)))
+        return Uncertainty(*self._predict(table, decompose).T)
 
-    def _probabilities(self, table: _tables.Table) -> np.ndarray:
-        x = self._encoding.inputs(table)
-        return self._engine.sample_probabilities(x, len(self._encoding.classes)).mean(0)
+    def _predict(
+        self, table: _tables.Table, summarise: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        x, classes = self._encoding.inputs(table), len(self._encoding.classes)
+        parts = [
+            summarise(self._engine.sample_probabilities(x[start : start + ROWS_AT_ONCE], classes))
+            for start in range(0, len(x) or 1, ROWS_AT_ONCE)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state, pending rows too, to one safetensors file, atomically."""
@@ -217,9 +223,10 @@ class ContinualClassifier(base.MiniBatchClassifier):
     ) -> None:
         parts = _persistence.from_state(state, resolve_device(device))
         settings, pending = parts["settings"], parts["pending"]
-        if settings.hidden is None and not isinstance(module, nn.Module):
+        had_module = parts["encoding"]["module"] is not None
+        if had_module and not isinstance(module, nn.Module):
             raise ValueError("the model was built on a torch.nn.Module: pass one again as network")
-        if settings.hidden is not None and module is not None:
+        if not had_module and module is not None:
             raise ValueError("the model uses the built-in network, so network must not be passed")
         vars(self).update(parts["arguments"], device=device)
         if module is not None:
@@ -236,3 +243,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
         """River's own count cannot see inside tensors."""
         state = self._state()
         return sum(array.nbytes for array in state["arrays"].values()) + len(repr(state["tree"]))
+
+
+def _average(sample_probabilities: np.ndarray) -> np.ndarray:
+    return np.add.reduce(sample_probabilities) / len(sample_probabilities)

@@ -4,17 +4,24 @@ import math
 import numbers
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamvcl._module import ModuleNetwork
-from streamvcl._rows import Rows
+from streamvcl._rows import Rows, widen, zero_missing
 from streamvcl._tables import Table
 
 MAX_FEATURES = 100_000
 MAX_CLASSES = 4096
 MAX_FRACTIONAL_CLASSES = 100
+
+
+class Plan(NamedTuple):
+    columns: np.ndarray  # of the table, for each slot; -1 where the table lacks the feature
+    is_identity: bool
+    is_complete: bool
+    unknown: list[int]  # columns that have no slot
 
 
 class Encoding:
@@ -26,6 +33,7 @@ class Encoding:
         self.classes: dict[Hashable, int] = {}
         self.row_shape: tuple[int, ...] | None = None  # of the first array, or a module's rows
         self.module_outputs: int | None = None
+        self._planned_for: object = None
 
     def encode(self, table: Table, labels: Sequence[Hashable], weights: np.ndarray) -> Rows:
         """Register what is new, or raise and register nothing. Missing values stay NaN."""
@@ -51,9 +59,7 @@ class Encoding:
     def inputs(self, table: Table) -> np.ndarray:
         """Rows to predict from. Unknown features are dropped, and missing values are 0."""
         self._check_shape(table)
-        x = self._arrange(table)
-        x[x != x] = 0
-        return x
+        return zero_missing(self._arrange(table))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -78,16 +84,32 @@ class Encoding:
             self.module_outputs = self.module.count_outputs(row_shape) if row_shape else None
 
     def _arrange(self, table: Table) -> np.ndarray:
-        if len(table.names) == len(self.features) and list(table.names) == list(self.features):
+        """A copy of the values with a column per slot."""
+        columns, is_identity, is_complete, _ = self._plan(table.names)
+        if is_identity:
             return np.array(table.values, order="C")
-        slots = np.array([self.features.get(name, -1) for name in table.names], np.int64)
-        columns = np.full(len(self.features) + 1, -1)
-        columns[slots] = np.arange(len(slots))
-        missing = np.full((len(table.values), 1), np.nan, np.float32)
-        return np.hstack([table.values, missing]).take(columns[:-1], axis=1)
+        values = table.values if table.names else widen(table.values, 1)
+        x = values.take(columns, axis=1)
+        if not is_complete:
+            x[:, columns < 0] = np.nan
+        return x
+
+    def _plan(self, names: Sequence[Hashable]) -> Plan:
+        """Remembered, since one call's columns are nearly always the next one's."""
+        key = names, len(self.features)
+        if key != self._planned_for:
+            slots = np.array([self.features.get(name, -1) for name in names], np.int64)
+            columns = np.full(len(self.features) + 1, -1)
+            columns[slots] = np.arange(len(slots))
+            columns = columns[:-1]
+            is_identity = np.array_equal(slots, np.arange(len(columns)))
+            unknown = np.flatnonzero(slots < 0).tolist()
+            self._last_plan = Plan(columns, is_identity, bool((columns >= 0).all()), unknown)
+            self._planned_for = key
+        return self._last_plan
 
     def _new_features(self, table: Table) -> list[Hashable]:
-        new = [j for j, name in enumerate(table.names) if name not in self.features]
+        new = self._plan(table.names).unknown
         if not new:
             return []
         if self.module and not self.features:
@@ -152,7 +174,8 @@ class Encoding:
 
 
 def _append(positions: dict[Hashable, int], new: Iterable[Hashable]) -> None:
-    positions.update({key: position for position, key in enumerate(new, len(positions))})
+    for key in new:
+        positions[key] = len(positions)
 
 
 def _is_fractional(label: Hashable) -> bool:

@@ -11,11 +11,11 @@ from streamvcl._learner import Knowledge, Learner
 from streamvcl._predictive import Predictive
 from streamvcl._rows import Rows
 from streamvcl._settings import Settings
-from streamvcl._short_term import ShortTerm, newest, reach, softmax
+from streamvcl._short_term import ShortTerm, Voters, newest, reach, softmax
 from streamvcl._update import DivergedError
 
 ATTEMPTS = 3  # rows that spoil this many updates in a row are dropped, or they would block the rest
-TESTED_ROWS = 256  # the last rows of a chunk are predicted before it is learned
+TESTED_ROWS = 384  # the last rows of a chunk are predicted before it is learned
 UNSCALED = 100.0
 
 
@@ -52,22 +52,28 @@ class Engine:
     def sample_probabilities(self, x: np.ndarray, classes: int) -> np.ndarray:
         """Samples by rows by classes, in float64."""
         known = self.progress.known
-        if known is None:
+        if known is None or not len(x):
             logits = np.zeros((1, len(x), classes))
         else:
             if self._predictive is None or self._predictive.known is not known:
                 self._predictive = Predictive(self.learner, known, self.settings.samples)
             logits = self._predictive.logits(x, classes)
-        if self.settings.short_term and (voters := self._newest_rows()):
+        if self.settings.short_term and (voters := self._newest_rows(classes)):
             logits = self.progress.short_term.blend(logits, x, voters)
         return softmax(logits) if classes else logits
 
-    def _newest_rows(self) -> Rows | None:
+    def _newest_rows(self, classes: int) -> Voters | None:
         """Brought up to date when a prediction needs them, so that learning never pays for it."""
-        if unread := self.pending.size - self._voters_read:
-            count = reach(self.pending.blocks[-1].x.shape[1])
-            self._voters = newest(self._voters, self.pending.last(min(unread, count)), count)
-            self._voters_read = self.pending.size
+        voters, pending = self._voters, self.pending
+        unread, self._voters_read = pending.size - self._voters_read, pending.size
+        if voters and unread == 1 and voters.shape == (pending.features, classes):
+            voters.add(pending.last(1))
+        elif unread or not voters:
+            rows = self.progress.short_term.voters
+            if pending.size:
+                count = reach(pending.features)
+                rows = newest(rows, pending.last(count), count)
+            self._voters = Voters(rows, classes) if rows else None
         return self._voters
 
     def _commit(self, progress: Progress, pending: Pending) -> None:
@@ -78,7 +84,8 @@ class Engine:
         length = chunk_length(mean, self.settings.seed, known.updates if known else 0)
         self.progress, self.pending = progress, pending
         self._length = length * (1 + progress.failures)
-        self._voters, self._voters_read = progress.short_term.voters, 0
+        self._voters: Voters | None = None
+        self._voters_read = 0
 
     def _learn(self, length: int) -> None:
         known = self.progress.known

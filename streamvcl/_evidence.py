@@ -13,7 +13,7 @@ WIDEST_FACTOR = 1280  # wider ones keep their diagonal alone, so that memory sta
 
 
 class Basis(NamedTuple):
-    """Orthonormal columns for each side of a block. None stands for the identity."""
+    """Orthonormal rows for each side of a block. None stands for the identity."""
 
     outputs: Tensor | None = None
     inputs: Tensor | None = None
@@ -21,13 +21,13 @@ class Basis(NamedTuple):
     def rotate(self, weights: Tensor) -> Tensor:
         """Weights to coordinates in this basis."""
         if self.outputs is not None:
-            weights = self.outputs.T @ weights
-        return weights if self.inputs is None else weights @ self.inputs
+            weights = self.outputs @ weights
+        return weights if self.inputs is None else weights @ self.inputs.T
 
     def unrotate(self, coordinates: Tensor) -> Tensor:
         if self.outputs is not None:
-            coordinates = self.outputs @ coordinates
-        return coordinates if self.inputs is None else coordinates @ self.inputs.T
+            coordinates = self.outputs.T @ coordinates
+        return coordinates if self.inputs is None else coordinates @ self.inputs
 
     def grown(self, block: Block) -> Self:
         return type(self)(_extend(self.outputs, block.rows), _extend(self.inputs, block.columns))
@@ -119,7 +119,7 @@ def _plus_gram(factor: Tensor, lines: Tensor) -> Tensor:
 
 def _diagonal(factor: Tensor, vectors: Tensor | None = None) -> Tensor:
     if vectors is not None:
-        return (factor @ vectors).mul_(vectors).sum(0).clamp_min_(0)
+        return (vectors @ factor.T).mul_(vectors).sum(1).clamp_min_(0)
     return factor.diagonal() if factor.ndim == 2 else factor
 
 
@@ -130,7 +130,7 @@ def _eigenvectors(factor: Tensor) -> Tensor | None:
     shifted = factor / factor.trace().clamp_min(1e-30)
     shifted.diagonal().add_(1e-6)
     try:
-        vectors = torch.linalg.eigh(shifted).eigenvectors
+        vectors = torch.linalg.eigh(shifted).eigenvectors.T.contiguous()
     except torch.linalg.LinAlgError:
         return None  # the factor's diagonal serves until the next decomposition
     return vectors if vectors.isfinite().all() else None

@@ -17,6 +17,8 @@ LINEAR_RANGE = 8.0
 
 def compress(x: np.ndarray) -> np.ndarray:
     """Continue logarithmically past +-8: scalers emit huge values on nearly constant features."""
+    if x.size < 1000 and np.vdot(x, x) <= LINEAR_RANGE**2:  # the quickest test of a single row
+        return x
     if x.max(initial=0) <= LINEAR_RANGE and x.min(initial=0) >= -LINEAR_RANGE:
         return x
     clipped = x.clip(-LINEAR_RANGE, LINEAR_RANGE)
@@ -28,16 +30,18 @@ class MLP:
 
     starts_with_product = True
 
-    def __init__(self, hidden: tuple[int, ...]) -> None:
+    def __init__(self, hidden: tuple[int, ...] | None) -> None:
         self.hidden = hidden
 
     def layout(self, x: np.ndarray, classes: int, before: Layout) -> Layout:
         if before:
-            input_norm = before[0].fan_in
+            input_norm, hidden = before[0].fan_in, tuple(block.rows for block in before[:-1])
         else:
             input_norm = float(np.square(compress(x)).sum(1).mean()) or x.shape[1]
-        sizes = pairwise([x.shape[1], *self.hidden, classes])
-        fan_ins = [max(input_norm, 1.0), *self.hidden]
+            by_shape = (64,) if x.shape[1] < 64 else (128,)
+            hidden = by_shape if self.hidden is None else self.hidden
+        sizes = pairwise([x.shape[1], *hidden, classes])
+        fan_ins = [max(input_norm, 1.0), *hidden]
         return tuple(
             Block(outputs, 1 + inputs, fan_in)
             for (inputs, outputs), fan_in in zip(sizes, fan_ins, strict=True)
@@ -50,10 +54,10 @@ class MLP:
         return join(weights)
 
     def inputs(self, x: np.ndarray, device: torch.device) -> Tensor:
-        with_ones = np.empty((len(x), 1 + x.shape[1]), np.float32)
-        with_ones[:, 0] = 1
-        with_ones[:, 1:] = compress(x)
-        return torch.from_numpy(with_ones).to(device)
+        with_ones = torch.empty(len(x), 1 + x.shape[1], dtype=torch.float32, device="cpu")
+        cells = with_ones.numpy()  # torch aligns its memory, on which a product's last bits depend
+        cells[:, 0], cells[:, 1:] = 1, compress(x)
+        return with_ones.to(device)
 
     def session(self, seed: int) -> AbstractContextManager[object]:
         return torch.inference_mode()
@@ -85,3 +89,23 @@ class MLP:
         for weight, a in zip(weights[:0:-1], inputs[:0:-1], strict=True):
             gradients.append(gradients[-1].mm(weight).mul_(a.sign())[:, 1:])
         return [Tap(a, g) for a, g in zip(inputs, reversed(gradients), strict=True)]
+
+
+class OneRow:
+    """`MLP.outputs` for a single row, in NumPy: torch's overhead would be most of its cost."""
+
+    def __init__(self, weights: list[Tensor]) -> None:
+        first, *later = (weight.cpu().numpy() for weight in weights)
+        self.samples = len(first)
+        by_feature = np.ascontiguousarray(first.reshape(-1, first.shape[2]).T)
+        self.bias, self.weights = by_feature[0], by_feature[1:]
+        self.later = [(w[:, None, :, 0].copy(), np.ascontiguousarray(w[..., 1:]).mT) for w in later]
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        x, bias, weights = compress(x), self.bias, self.weights
+        if len(x) > 256 and len(used := np.flatnonzero(x)) < len(x) / 4:  # text, or one-hot codes
+            x, weights = x[used], weights[used]
+        h = (x @ weights + bias).reshape(self.samples, 1, -1)
+        for bias, weights in self.later:
+            h = np.maximum(h, 0) @ weights + bias
+        return h

@@ -1,19 +1,20 @@
 """Predictions from weight samples that stay fixed between updates."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import entr
 
 from streamvcl._layout import split
 from streamvcl._learner import Knowledge, Learner
+from streamvcl._mlp import MLP, OneRow
 from streamvcl._posterior import Frame
 from streamvcl._random import Purpose, normal, rng_for
 from streamvcl._rows import widen
 
-ROWS_AT_ONCE = 512
-WIDE = 2048
 
 
 class Predictive:
@@ -38,20 +39,21 @@ class Predictive:
 
     def logits(self, x: np.ndarray, classes: int) -> np.ndarray:
         """Samples by rows by classes, in float64. A class with no output yet has a logit of 0."""
-        network, device = self.learner.network, self.learner.device
-        x = widen(x[:, : self.known.features], self.known.features)
-        logits = np.zeros((len(self.weights[0]), len(x), classes))
-        with network.session(self.seed):
-            for start in range(0, len(x), ROWS_AT_ONCE):
-                part, weights = x[start : start + ROWS_AT_ONCE], self.weights
-                if network.starts_with_product and x.shape[1] > WIDE and len(x) == 1:
-                    # One row of text touches few of the first layer's columns.
-                    used = np.flatnonzero(part)
-                    columns = torch.from_numpy(np.append(0, used + 1))
-                    part, weights = part[:, used], [weights[0][..., columns], *weights[1:]]
-                outputs = network.outputs(weights, network.inputs(part, device)).cpu().numpy()
-                logits[:, start : start + len(part), : outputs.shape[2]] = outputs[..., :classes]
-        return logits
+        network, features = self.learner.network, self.known.features
+        x = x if x.shape[1] == features else widen(x[:, :features], features)
+        if len(x) == 1 and isinstance(network, MLP):
+            outputs = self._one_row(x[0])
+        else:
+            with network.session(self.seed):
+                inputs = network.inputs(x, self.learner.device)
+                outputs = network.outputs(self.weights, inputs).cpu().numpy()
+        if outputs.shape[2] < classes:
+            outputs = np.pad(outputs, [(0, 0), (0, 0), (0, classes - outputs.shape[2])])
+        return outputs[..., :classes].astype(float, order="C")
+
+    @cached_property
+    def _one_row(self) -> OneRow:
+        return OneRow(self.weights)
 
 
 class Uncertainty(NamedTuple):
@@ -62,11 +64,12 @@ class Uncertainty(NamedTuple):
     epistemic: np.ndarray  # what more data could remove
 
 
-def decompose(sample_probabilities: np.ndarray) -> Uncertainty:
+def decompose(sample_probabilities: np.ndarray) -> np.ndarray:
+    """Rows by the three parts of `Uncertainty`."""
     total = _entropy(sample_probabilities.mean(0))
     aleatoric = np.minimum(_entropy(sample_probabilities).mean(0), total)
-    return Uncertainty(total, aleatoric, total - aleatoric)
+    return np.stack([total, aleatoric, total - aleatoric], 1)
 
 
 def _entropy(p: np.ndarray) -> np.ndarray:
-    return torch.special.entr(torch.from_numpy(p)).sum(-1).numpy()
+    return entr(p).sum(-1)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Rows:
     x: np.ndarray  # float32; column j is the feature in slot j
     y: np.ndarray  # int64 positions in the list of classes
@@ -36,3 +36,8 @@ def widen(x: np.ndarray, width: int, missing: float = 0.0) -> np.ndarray:
     wide = np.full((len(x), width), missing, x.dtype)
     wide[:, : x.shape[1]] = x
     return wide
+
+
+def zero_missing(x: np.ndarray) -> np.ndarray:
+    missing = np.isnan(x)
+    return np.where(missing, 0, x) if np.count_nonzero(missing) else x

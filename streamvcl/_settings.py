@@ -14,11 +14,9 @@ from streamvcl._replay import Policy, RecentChunks, Reservoir
 from streamvcl._short_term import MOST_ROWS
 from streamvcl._solver import Solver
 
-DEFAULT_HIDDEN = (128,)
-
 
 class Settings(NamedTuple):
-    hidden: tuple[int, ...] | None  # None for a user's module
+    hidden: tuple[int, ...] | None  # None if the first chunk's width decides, or for a user's module
     method: methods.Method
     solver: Solver
     replay: Policy | None
@@ -74,10 +72,8 @@ def resolve_device(device: str | torch.device) -> torch.device:
 
 
 def _hidden(network: Any) -> tuple[int, ...] | None:
-    if isinstance(network, nn.Module):
+    if network is None or isinstance(network, nn.Module):
         return None
-    if network is None:
-        return DEFAULT_HIDDEN
     if not isinstance(network, tuple | list):
         raise TypeError(
             f"network must be hidden widths, such as (100, 100), or a torch.nn.Module, "

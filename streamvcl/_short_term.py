@@ -4,15 +4,17 @@ The logits become a weighted sum of five scores per class: the network's logit, 
 the newest rows (the last label, a fast and a slow average of labels, and the nearest rows).
 """
 
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from streamvcl._mlp import compress
-from streamvcl._rows import Rows, widen
+from streamvcl._rows import Rows
 
 MOST_ROWS = 128
-FADING = np.array([0.0, 0.7, 0.95])[:, None] ** np.arange(MOST_ROWS)  # votes by age
+FITTED_ROWS = 64  # of each chunk
+FADING = np.array([0.0, 0.7, 0.95])[:, None] ** np.arange(MOST_ROWS)[::-1]  # the newest is last
 FIRST_WEIGHTS = np.array([1.0, 0.0, 0.0, 0.0, 2.0])
 HALF_LIFE = 2000  # rows, for the evidence on the five weights
 PRIOR_PRECISION = 1.0
@@ -24,12 +26,36 @@ def reach(features: int) -> int:
 
 
 def newest(earlier: Rows | None, rows: Rows, count: int) -> Rows | None:
-    """The last `count` of `earlier` followed by `rows`."""
+    """A copy of the last `count` of `earlier` followed by `rows`."""
     if not count:
         return None
-    joined = Rows.join([earlier, rows[-count:]] if earlier else [rows[-count:]])
-    joined.x[joined.x != joined.x] = 0
-    return joined[-count:]
+    parts = [rows[-count:]]
+    if earlier and len(rows) < count:
+        parts.insert(0, earlier[len(rows) - count :])
+    return Rows.join(parts)
+
+
+class Voters:
+    """The newest rows, in a buffer with room to spare, since most arrive one at a time."""
+
+    def __init__(self, rows: Rows, classes: int) -> None:
+        self.shape, self._reach = (rows.x.shape[1], classes), reach(rows.x.shape[1])
+        self._refill(rows.x[-self._reach :], _ballots(rows[-self._reach :], classes))
+
+    def add(self, row: Rows) -> None:
+        if self._end == len(self._x):
+            self._refill(self.x, self.ballots)
+        self._x[self._end], self._ballots[self._end, row.y[0]] = row.x[0], row.w[0]
+        self._show(self._end + 1)
+
+    def _refill(self, x: np.ndarray, ballots: np.ndarray) -> None:
+        self._x, self._ballots = (np.zeros((2 * self._reach, width)) for width in self.shape)
+        self._x[: len(x)], self._ballots[: len(x)] = x, ballots
+        self._show(len(x))
+
+    def _show(self, end: int) -> None:
+        self._end, part = end, slice(max(end - self._reach, 0), end)
+        self.x, self.ballots = self._x[part], self._ballots[part]
 
 
 class ShortTerm(NamedTuple):
@@ -37,22 +63,23 @@ class ShortTerm(NamedTuple):
     precision: np.ndarray = np.zeros((5, 5))
     voters: Rows | None = None  # the last rows already learned; they count towards `replay`
 
-    def blend(self, logits: np.ndarray, x: np.ndarray, voters: Rows) -> np.ndarray:
+    def blend(self, logits: np.ndarray, x: np.ndarray, voters: Voters) -> np.ndarray:
         """Adjust `logits`, samples by rows by classes, for rows that come after all `voters`."""
-        ages = np.arange(len(voters) - 1, -1, -1)[None]
-        by_age, by_distance = _ballots(x, voters, ages)
-        ballots = self.weights[1:4] @ by_age[0] + self.weights[4] * by_distance
-        return self.weights[0] * logits + ballots @ _one_hot(voters.y, logits.shape[2])
+        says = np.empty((len(x), 4, len(voters.x)))
+        says[:, :3] = FADING[:, -len(voters.x) :]
+        says[:, 3] = _closeness(x, voters.x)
+        return self.weights[0] * logits + self.weights[1:] @ _shares(says @ voters.ballots)
 
     def fitted(self, logits: np.ndarray, chunk: Rows, keep: int) -> Self:
         """Refit the weights on the chunk's last rows, given their logits from before the update."""
         span = reach(chunk.x.shape[1])
+        logits = logits[-FITTED_ROWS:]
         rows, classes = chunk[-len(logits) :], logits.shape[1]
         voters = newest(self.voters, chunk, len(rows) + span)
         assert voters is not None
-        ages = np.arange(len(voters) - len(rows), len(voters))[:, None] - 1 - np.arange(len(voters))
-        by_age, by_distance = _ballots(rows.x, voters, np.where(ages < span, ages, -1))
-        votes = np.concatenate([by_age, by_distance[:, None]], 1) @ _one_hot(voters.y, classes)
+        by_age, ballots = _fading_votes(len(rows), len(voters), span), _ballots(voters, classes)
+        by_distance = _closeness(rows.x, voters.x) * (by_age[:, -1] > 0)
+        votes = _shares(np.concatenate([by_age @ ballots, by_distance[:, None] @ ballots], 1))
         scores = np.concatenate([logits[:, None], votes], 1)  # rows, five, classes
 
         past = self.precision * 0.5 ** (len(rows) / HALF_LIFE)
@@ -71,23 +98,24 @@ class ShortTerm(NamedTuple):
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(-1, keepdims=True))
-    return odds / odds.sum(-1, keepdims=True)
+    return _shares(np.exp(logits - np.maximum.reduce(logits, -1, keepdims=True)))
 
 
-def _ballots(x: np.ndarray, voters: Rows, ages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each voter's share in each row's votes. A voter of negative age has not arrived yet."""
-    arrived = (ages >= 0) * voters.w
-    by_age = FADING[:, ages].swapaxes(0, 1) * arrived[:, None]
-    x, past = compress(x).astype(float), compress(widen(voters.x, x.shape[1])).astype(float)
-    distances = np.square(x).sum(1)[:, None] + np.square(past).sum(1) - 2 * (x @ past.T)
-    by_distance = arrived / (np.abs(distances) + 1e-4) ** 3
-    return _shares(by_age), _shares(by_distance)
+def _shares(votes: np.ndarray) -> np.ndarray:
+    return votes / np.add.reduce(votes, -1, keepdims=True, initial=1e-300)
 
 
-def _shares(ballots: np.ndarray) -> np.ndarray:
-    return ballots / (ballots.sum(-1, keepdims=True) + 1e-300)
+@lru_cache(maxsize=2)
+def _fading_votes(rows: int, voters: int, span: int) -> np.ndarray:
+    """`FADING` for each of the last `rows` voters, over the `span` voters that came before it."""
+    ages = np.arange(voters - rows, voters)[:, None] - 1 - np.arange(voters)
+    fading = FADING[:, -1 - ages.clip(0, span - 1)] * ((ages >= 0) & (ages < span))
+    return np.ascontiguousarray(fading.swapaxes(0, 1))
 
 
-def _one_hot(y: np.ndarray, classes: int) -> np.ndarray:
-    return (y[:, None] == np.arange(classes)).astype(float)
+def _closeness(x: np.ndarray, past: np.ndarray) -> np.ndarray:
+    return (cdist(x, past, "sqeuclidean") + 1e-4) ** -3
+
+
+def _ballots(rows: Rows, classes: int) -> np.ndarray:
+    return (rows.y[:, None] == np.arange(classes)) * rows.w[:, None]

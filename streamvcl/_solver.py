@@ -26,7 +26,7 @@ class Solver(Config):
     """
 
     epochs: PositiveFloat = 2.0
-    min_steps: PositiveInt = 8
+    min_steps: PositiveInt = 6
     learning_rate: PositiveFloat | None = None
     batch_size: PositiveInt = 256
     replay_batch_size: PositiveInt = 32

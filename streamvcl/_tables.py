@@ -21,7 +21,7 @@ class Table(NamedTuple):
 
 
 def read_row(x: Mapping[Hashable, Any]) -> Table:
-    if not isinstance(x, Mapping):
+    if not isinstance(x, dict | Mapping):
         raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
     values = [
         v if isinstance(v, float) and -LARGEST <= v <= LARGEST else _number(name, v)

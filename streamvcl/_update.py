@@ -26,7 +26,7 @@ from streamvcl._solver import Solver
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.999
 RATE = 0.12  # over sqrt(fan-in), unless the solver gives a rate
 BACK_OFFS = (1.0, 0.1, 0.01, 0.001)
-TOLERATED_RISE = 0.1  # nats a row by which noise alone may worsen the objective
+TOLERATED_RISE = 0.1  # noise alone may worsen the objective by this share, plus as many nats
 
 
 class DivergedError(ArithmeticError):
@@ -51,7 +51,7 @@ def update(objective: Objective, solver: Solver, rng: np.random.Generator) -> Po
     for back_off in BACK_OFFS:
         move = fit.descend(back_off)
         mean = anchor.origin + anchor.frame.unrotate(move)
-        if fit.value(mean, move) <= before + TOLERATED_RISE:  # false for NaN
+        if fit.value(mean, move) <= before + TOLERATED_RISE * (1 + before):  # false for NaN
             evidence = fit.evidence(mean)
             if all(math.isfinite(tensor.sum()) for block in evidence for tensor in block):
                 return Posterior(mean, evidence)
@@ -87,7 +87,7 @@ class Fit:
         self.bases = list(anchor.frame.bases)
         if network.starts_with_product and self.bases[0].inputs is not None:
             # Turning the inputs once spares turning the widest layer at every step.
-            self.x = self.x @ self.bases[0].inputs
+            self.x = self.x @ self.bases[0].inputs.T
             self.bases[0] = Basis(self.bases[0].outputs)
 
         self.start = anchor.frame.rotate(anchor.origin)

@@ -26,7 +26,7 @@ class Method(_Config):
 
 
 class _Variational(Method):
-    tau: _Positive = 0.2
+    tau: _Positive = 0.05
     prior_log_variance: _LogVariance | None = None
     smoothing: _Share = 0.1
 
@@ -87,9 +87,13 @@ class NStepVCL(_Variational):
 
 
 class VCL(_Variational):
-    """Maximises E_q[log p(D_t)] - tau KL(q || q_(t-1)), and replays nothing: `TDVCL` with n = 1."""
+    """Maximises E_q[log p(D_t)] - tau KL(q || q_(t-1)), and replays nothing: `TDVCL` with n = 1.
+
+    As published it is untempered. A `tau` near 0.1 usually does better.
+    """
 
     name = "vcl"
+    tau: _Positive = 1.0
 
     def _recipe(self) -> _Recipe:
         return _Recipe(**dict(self))

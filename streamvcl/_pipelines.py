@@ -1,0 +1,34 @@
+"""A River pipeline forwards none of our own methods, so these functions reach through it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from river import compose
+
+from streamvcl._classifier import ContinualClassifier
+from streamvcl._predictive import Uncertainty
+
+
+def flush(model: ContinualClassifier | compose.Pipeline) -> None:
+    """`ContinualClassifier.flush`, for a classifier or a pipeline that ends in one."""
+    _classifier(model).flush()
+
+
+def predict_uncertainty(model: ContinualClassifier | compose.Pipeline, X: Any) -> Uncertainty:
+    """`ContinualClassifier.predict_uncertainty`, after any transformers in front of it."""
+    classifier = _classifier(model)
+    if isinstance(model, compose.Pipeline):
+        is_one_row = isinstance(X, Mapping | str)
+        X, last_step = model._transform_one(X) if is_one_row else model._transform_many(X)
+        return predict_uncertainty(last_step, X)
+    return classifier.predict_uncertainty(X)
+
+
+def _classifier(model: Any) -> ContinualClassifier:
+    while isinstance(model, compose.Pipeline):
+        model = model[-1]
+    if not isinstance(model, ContinualClassifier):
+        raise TypeError(
+            f"expected a pipeline that ends in a ContinualClassifier, not {type(model).__name__}"
+        )
+    return model

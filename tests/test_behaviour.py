@@ -1,0 +1,146 @@
+"""What the learner is for: remembering, adapting and knowing when it is unsure."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import accuracy, blobs, dicts, known, small
+from river import preprocessing
+
+import streams
+import streamvcl
+from streamvcl import ContinualClassifier
+from streamvcl._evaluation import follow
+
+
+def final_accuracy(stream, **arguments):
+    return follow(ContinualClassifier(seed=0, **arguments), stream, tests=1).final
+
+
+def test_a_miniature_benchmark():
+    """Scores move by about 0.02 between seeds and machines."""
+    stream = streams.PermutedDigits(n_tasks=5)
+    scores = {m: final_accuracy(stream, method=m) for m in ("online-mle", "td-vcl", "kron-td-vcl")}
+    assert scores["online-mle"] < 0.7
+    assert scores["td-vcl"] > 0.8
+    assert scores["kron-td-vcl"] > 0.9
+    assert final_accuracy(stream, replay=0) > 0.85
+
+
+def test_old_classes_survive_new_ones():
+    X, y = next(streams.PermutedDigits(n_tasks=1).iter_batches(10_000))
+    order, model = np.argsort(y // 2, kind="stable"), ContinualClassifier(replay=200, seed=0)
+    model.learn_many(X[order], y[order])
+    model.flush()
+    assert accuracy(model, *next(streams.PermutedDigits().iter_test_sets())) > 0.85
+
+
+def test_real_mnist_is_remembered(data):
+    stream = streams.StreamingPermutedMNISTHard(data=data, n_tasks=2, validation=True)
+    assert final_accuracy(stream, network=(100, 100)) > 0.96
+
+
+def halves(rows, seed):
+    X = np.random.default_rng(seed).normal(size=(rows, 4))
+    return X, X[:, 0] + X[:, 1] > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "recovers"),
+    [
+        ({}, True),
+        ({"detect_drift": False}, False),
+        ({"detect_drift": False, "half_life": 150}, True),
+    ],
+)
+def test_swapped_labels_are_relearned(arguments, recovers):
+    model = ContinualClassifier((16,), seed=0, **arguments)
+    model.learn_many(*halves(5000, 0))
+    X, y = halves(1500, 1)
+    model.learn_many(X[:1000], ~y[:1000])
+    model.flush()
+    assert (accuracy(model, X[1000:], ~y[1000:]) > 0.93) == recovers
+    replayed = known(model).memory.rows
+    is_stale = model.classes_[replayed.y] == (replayed.x[:, :2].sum(1) > 0)
+    assert (is_stale.mean() < 0.1) == recovers
+
+
+@pytest.mark.parametrize("share", [1.0, 0.2], ids=["abrupt", "mixed-in"])
+def test_new_inputs_with_contrary_labels_cause_no_forgetting(share):
+    model = ContinualClassifier((32,), seed=0)
+    model.learn_many(*halves(3000, 0))
+    X, y = halves(2000, 1)
+    is_new = np.random.default_rng(2).random(2000) < share
+    model.learn_many(X + np.outer(is_new, [0, 0, 5, 0]), y ^ is_new)
+    model.flush()
+    assert known(model).rows == 5000
+    assert accuracy(model, *halves(500, 3)) > 0.9
+
+
+def test_a_noisy_steady_stream_raises_no_alarm():
+    model, (X, y) = ContinualClassifier((16,), seed=0), halves(20_000, 0)
+    model.learn_many(X, y ^ (np.random.default_rng(1).random(len(y)) < 0.2))
+    model.flush()
+    assert known(model).rows == len(y)
+
+
+def test_pending_rows_count_until_a_flush():
+    model, (X, y) = small(chunk_size=10**6), blobs(30)
+    model.learn_many(X, y)
+    assert known(model) is None
+    assert accuracy(model, *blobs(50, seed=1)) > 0.95
+
+    without = small(chunk_size=10**6, short_term=False, replay=21)
+    without.learn_many(X, y)
+    assert np.ptp(without.predict_proba(X)) == 0
+    model.flush(), without.flush()
+    assert np.array_equal(model.predict_proba(X), without.predict_proba(X))
+
+
+@pytest.mark.parametrize("replay", [0, 1000])
+def test_runs_of_labels_are_exploited(replay):
+    rng = np.random.default_rng(0)
+    labels, hits = (rng.random(1200) < 0.05).cumsum() % 2, []
+    model = ContinualClassifier((8,), replay=replay, seed=0)
+    for x, y in zip(dicts(rng.normal(size=(1200, 3))), labels, strict=True):
+        hits.append(model.predict_one(x) == y)
+        model.learn_one(x, y)
+    assert np.mean(hits[400:]) > 0.9
+
+
+def test_uncertainty_adds_up_and_tells_noise_from_ignorance():
+    X, y = halves(4000, 0)
+    y = np.where(X[:, 2] > 0, np.random.default_rng(1).random(len(y)) < 0.5, y)
+    model = ContinualClassifier((32,), seed=0, samples=64)
+    model.learn_many(X[:200], y[:200])
+    early = model.predict_uncertainty(X).epistemic.mean()
+    model.learn_many(X[200:], y[200:])
+
+    total, aleatoric, epistemic = model.predict_uncertainty(X)
+    p = model.predict_proba(X)
+    assert total == pytest.approx(-(p * np.log(p)).sum(1))
+    assert total == pytest.approx(aleatoric + epistemic)
+    assert 0 < epistemic.mean() < early / 2
+    assert aleatoric[X[:, 2] > 0.5].mean() > 2 * aleatoric[X[:, 2] < -0.5].mean()
+    assert model.predict_uncertainty(X + [0, 0, 4, 6]).epistemic.mean() > 3 * epistemic.mean()
+
+
+def test_mean_weights_have_no_epistemic_uncertainty():
+    model, (X, y) = small(samples=0), blobs(50)
+    model.learn_many(X, y)
+    assert not model.predict_uncertainty(X).epistemic.any()
+
+
+def test_flush_and_uncertainty_reach_through_a_pipeline():
+    pipeline, (X, y) = preprocessing.StandardScaler() | small(), blobs(55)
+    frame = pd.DataFrame(100 + 10 * X, columns=[*"abcd"])
+    pipeline.learn_many(frame, pd.Series(y))
+    streamvcl.flush(pipeline)
+    assert known(pipeline[-1]).rows == 55
+
+    p = pipeline.predict_proba_many(frame).to_numpy()
+    total = streamvcl.predict_uncertainty(pipeline, frame).total
+    assert total == pytest.approx(-(p * np.log(p)).sum(1))
+    one = streamvcl.predict_uncertainty(pipeline, frame.iloc[3].to_dict())
+    assert one.total == pytest.approx(total[3], abs=1e-5)
+    with pytest.raises(TypeError, match="ends in a ContinualClassifier"):
+        streamvcl.flush(preprocessing.StandardScaler())

@@ -1,0 +1,69 @@
+"""One code path for every device."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import METHODS, blobs, known, small, trained
+
+from streamvcl import ContinualClassifier, Solver, _learner
+from streamvcl._module import ModuleNetwork
+from streamvcl._posterior import merge
+from streamvcl._update import Fit
+
+META = torch.device("meta")
+
+
+def module():
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(4, 8), torch.nn.LayerNorm(8), torch.nn.ReLU(), torch.nn.Linear(8, 4)]
+    return torch.nn.Sequential(*layers)
+
+
+def on_meta(value):
+    if isinstance(value, torch.Tensor):
+        return value.to(META)
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(on_meta, value))
+    return value
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("network", [(8, 8), module()], ids=["built-in", "module"])
+def test_the_fit_stays_on_its_device_and_never_reads_back(method, network, monkeypatch):
+    """The meta device has no values, so it rejects .item() and tensors left on the host."""
+    seen, update = [], _learner.update
+    monkeypatch.setattr(_learner, "update", lambda o, *rest: seen.append(o) or update(o, *rest))
+    state = known(trained(40, method=method, network=network))
+    window, frame = on_meta(state.window), on_meta(state.frame)
+    anchor = merge(window, [0.5] * len(window), [1.0] * len(frame.layout), frame.layout, frame)
+    objective = seen[-1]._replace(anchor=anchor)
+    if isinstance(network, torch.nn.Module):
+        objective = objective._replace(network=ModuleNetwork(network, META))
+        objective.network.count_outputs((4,))
+
+    with objective.network.session(0):
+        fit = Fit(objective, Solver(min_steps=2), np.random.default_rng(0))
+        move = fit.descend(1.0)
+        results = [move, fit.value(move, move), *(t for e in fit.evidence(move) for t in e)]
+    assert {tensor.device for tensor in results} == {META}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("network", [(8, 8), module()], ids=["built-in", "module"])
+def test_cuda_agrees_with_the_cpu(method, network):
+    cpu, gpu = (trained(300, method=method, network=network, device=d) for d in ("cpu", "cuda"))
+    assert known(gpu).window[0].mean.is_cuda
+    X, _ = blobs(200, seed=1)
+    # Eigenvectors differ between the two libraries, and the weight noise with them.
+    assert np.abs(cpu.predict_proba(X) - gpu.predict_proba(X)).mean() < 0.02
+
+
+@pytest.mark.gpu
+def test_a_model_saved_on_cuda_opens_on_the_cpu(tmp_path):
+    model, (X, y) = small(device="cuda"), blobs(105)
+    model.learn_many(torch.tensor(X).cuda(), torch.tensor(y).cuda())
+    model.save(tmp_path / "model")
+    loaded = ContinualClassifier.load(tmp_path / "model", device="cpu")
+    assert torch.equal(known(loaded).window[0].mean, known(model).window[0].mean.cpu())
+    assert np.array_equal(loaded.predict_many(X), model.predict_many(X))

@@ -1,0 +1,133 @@
+import datetime
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+from helpers import METHODS, blobs, dicts, fingerprint, known, small, trained
+
+from streamvcl import ContinualClassifier, RecentChunks, _persistence, methods
+
+FIXTURES = Path(__file__).parent / "fixtures"
+X, Y = blobs(60, seed=1)
+
+
+def reopened(model, path, **options):
+    model.save(path)
+    return [
+        ContinualClassifier.load(path, device="cpu", **options),
+        pickle.loads(pickle.dumps(model)),
+    ]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("replay", [24, RecentChunks(rows=4)])
+@pytest.mark.parametrize("stop", [0, 2, 47])
+def test_resuming_is_the_same_as_never_stopping(method, replay, stop, tmp_path):
+    rows = [
+        ({**x, ("late", i // 20): 1.0}, [True, "two", (3, 0.5)][min(y, i // 15)])
+        for i, (x, y) in enumerate(zip(dicts(X), Y, strict=True))
+    ]
+    model = small(method=method, replay=replay, seed=None)
+    for row in rows[:stop]:
+        model.learn_one(*row)
+    copies = reopened(model, tmp_path / "model")
+    for each in (model, *copies):
+        for row in rows[stop:]:
+            each.learn_one(*row)
+    for copy in copies:
+        assert repr(copy) == repr(model)
+        assert fingerprint(copy) == fingerprint(model)
+        assert copy.predict_proba_one(rows[0][0]) == model.predict_proba_one(rows[0][0])
+
+
+def test_a_module_is_passed_again_and_its_own_values_are_ignored(tmp_path):
+    def module(width=8):
+        frozen = torch.nn.Linear(4, width).requires_grad_(False)
+        return torch.nn.Sequential(frozen, torch.nn.BatchNorm1d(width), torch.nn.Linear(width, 3))
+
+    model, path = trained(network=module()), tmp_path / "model"
+    copies = reopened(model, path, network=module())
+    for each in (model, *copies):
+        each.learn_many(X, Y)
+    assert all(np.array_equal(c.predict_proba(X), model.predict_proba(X)) for c in copies)
+    with pytest.raises(ValueError, match="pass one again"):
+        ContinualClassifier.load(path)
+    with pytest.raises(ValueError, match="differs from the one that was saved"):
+        ContinualClassifier.load(path, network=module(9))
+
+
+def test_defaults_stay_as_they_were_resolved(tmp_path, monkeypatch):
+    ContinualClassifier(method="vcl").save(tmp_path / "model")
+    monkeypatch.setitem(methods._BY_NAME, "vcl", methods.OnlineMLE)
+    assert ContinualClassifier.load(tmp_path / "model")._engine.settings.method == methods.VCL()
+
+
+def test_bad_files_are_named_for_what_they_are(tmp_path, monkeypatch):
+    trained().save(tmp_path / "good")
+    (tmp_path / "truncated").write_bytes((tmp_path / "good").read_bytes()[:-10])
+    (tmp_path / "pickle").write_bytes(pickle.dumps(trained()))
+    safetensors.numpy.save_file({"weight": np.ones(3)}, tmp_path / "foreign")
+    with monkeypatch.context() as patch:
+        patch.setattr(_persistence, "FORMAT", 99)
+        trained().save(tmp_path / "newer")
+        newer_pickle = pickle.dumps(trained())
+    causes = {
+        "truncated": "is truncated",
+        "pickle": "not a streamvcl",
+        "foreign": "not a streamvcl",
+    }
+    for name, cause in {**causes, "newer": "format 99"}.items():
+        with pytest.raises(ValueError, match=cause):
+            ContinualClassifier.load(tmp_path / name)
+    with pytest.raises(ValueError, match="format 99"):
+        pickle.loads(newer_pickle)
+    with pytest.raises(FileNotFoundError):
+        ContinualClassifier.load(tmp_path / "absent")
+
+
+def test_exotic_labels_need_pickle(tmp_path):
+    model = small(classes=[datetime.date(2020, 1, 1)])
+    with pytest.raises(TypeError, match="use pickle"):
+        model.save(tmp_path / "model")
+    assert pickle.loads(pickle.dumps(model)).classes == model.classes
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX resource limits")
+def test_dying_in_the_middle_of_a_save_leaves_the_last_checkpoint_whole(tmp_path):
+    model, path = trained(), tmp_path / "model"
+    model.save(path)
+    script = """
+import resource, signal, sys
+from streamvcl import ContinualClassifier
+model = ContinualClassifier.load(sys.argv[1])
+model.flush()
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # the kernel kills us 1,000 bytes into the write
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+model.save(sys.argv[1])
+"""
+    assert subprocess.run([sys.executable, "-B", "-c", script, path]).returncode < 0
+    assert [file.stat().st_size for file in tmp_path.glob(".*.partial")] == [1000]
+    assert fingerprint(ContinualClassifier.load(path, device="cpu")) == fingerprint(model)
+
+
+@pytest.mark.parametrize("name", ["kronecker", "mean-field"])
+def test_format_1_opens_whole(name):
+    """The files hold `trained(125, ...)` with the methods below. Never write them again."""
+    method = {"kronecker": methods.KronTDVCL, "mean-field": methods.TDVCL}[name]
+    saved = ContinualClassifier.load(FIXTURES / f"format-1-{name}.safetensors", device="cpu")
+    pickled = pickle.loads((FIXTURES / f"format-1-{name}.pickle").read_bytes())
+    assert fingerprint(saved) == fingerprint(pickled)
+    assert isinstance(saved.method, method)
+    assert len(known(saved).window) == saved.method.n == 3
+    assert known(saved).rows + saved._engine.pending.size == 125
+    expected = np.load(FIXTURES / f"format-1-{name}.npy")
+    assert saved.predict_proba(X[:5]) == pytest.approx(expected, abs=1e-4)
+    saved.learn_many(X, Y)
+    assert np.mean(saved.predict_many(X) == Y) > 0.95

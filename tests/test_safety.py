@@ -1,0 +1,139 @@
+"""Degenerate data, divergence and interruption."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import METHODS, accuracy, blobs, fingerprint, known, small, trained
+
+from streamvcl import ContinualClassifier, Solver, _update
+from streamvcl._evidence import WIDEST_FACTOR
+
+X, Y = blobs(200, seed=1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("rows", "labels", "changes"),
+    [
+        (X * 0, Y, {}),
+        (np.tile(X[:, :1], 30), Y, {}),
+        (X, Y * 0, {}),
+        (X[np.argsort(Y)], np.sort(Y), {}),
+        (X[:40], Y[:40], {"chunk_size": 1}),
+        (X * 1e-30, Y, {"network": (1, 1, 1)}),
+    ],
+    ids=["zeros", "rank-one", "one-class", "sorted", "one-row-chunks", "dead-units"],
+)
+def test_degenerate_streams_stay_finite(method, rows, labels, changes):
+    model = small(method=method, **changes)
+    model.learn_many(rows, labels)
+    model.flush()
+    assert model.predict_proba(rows).sum(1) == pytest.approx(1)
+    assert known(model).window[0].mean.isfinite().all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_billion_rows_worth_of_evidence_stays_finite():
+    model, rows = small(), np.hstack([X, X, X * 0])
+    model.learn_many(rows, Y, w=5e6)
+    model.learn_many(rows, Y)
+    assert np.isfinite(model.predict_uncertainty(rows)).all()
+    assert accuracy(model, rows, Y) > 0.9
+
+
+@pytest.mark.parametrize("raises", [True, False])
+def test_a_failed_decomposition_falls_back_to_the_diagonal(monkeypatch, raises):
+    def fail(matrix):
+        if raises:
+            raise torch.linalg.LinAlgError("did not converge")
+        return torch.return_types.linalg_eigh([matrix[0], matrix * torch.nan])
+
+    monkeypatch.setattr(torch.linalg, "eigh", fail)
+    assert accuracy(trained(200, short_term=False), X, Y) > 0.95
+
+
+def test_small_chunks_share_decompositions(monkeypatch):
+    calls, eigh = [], torch.linalg.eigh
+    monkeypatch.setattr(torch.linalg, "eigh", lambda m: calls.append(len(m)) or eigh(m))
+    model = trained(1500, network=(64,))
+    assert 3 < calls.count(65) < known(model).updates / 8
+
+
+def test_a_factor_that_grows_too_wide_keeps_its_diagonal():
+    model = trained(chunk_size=30)
+    for x, y in zip(X[:70], Y, strict=False):
+        model.learn_one({**dict(enumerate(x)), **dict.fromkeys(range(4, 3000), 0.0)}, y)
+    assert known(model).window[0].evidence[0].inputs.shape == (3001,)
+    assert WIDEST_FACTOR < 3001
+    assert model._raw_memory_usage < 3001**2 / 4
+    one_by_one = [list(model.predict_proba_one(dict(enumerate(x))).values()) for x in X[:20]]
+    assert one_by_one == pytest.approx(model.predict_proba(pd.DataFrame(X[:20])), abs=1e-5)
+    assert accuracy(model, pd.DataFrame(X), Y) > 0.95
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_rate_that_diverges_is_backed_off():
+    model = trained(300, method="online-mle", solver=Solver(learning_rate=30), short_term=False)
+    assert known(model).window[0].mean.abs().max() < 100
+    assert accuracy(model, X, Y) > 0.8
+
+
+def test_an_update_that_cannot_be_rescued_keeps_the_posterior_and_the_rows(monkeypatch):
+    model = trained(chunk_size=1000)
+    model.flush()
+    good = known(model)
+    model.learn_many(X, Y)
+    with monkeypatch.context() as patch:
+        patch.setattr(_update.Fit, "descend", lambda fit, back_off: fit.start * torch.nan)
+        with pytest.warns(RuntimeWarning, match="diverged.*200 rows stay pending"):
+            model.flush()
+    assert known(model) is good
+    model.flush()
+    assert known(model).rows == good.rows + 200
+
+
+def test_a_row_that_always_diverges_does_not_block_the_stream():
+    class Logarithm(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward((x + 9).log())
+
+    model = trained(network=Logarithm(4, 3))
+    with pytest.warns(RuntimeWarning) as caught:
+        model.learn_many(np.vstack([X[:1] - 50, X]), [0, *Y])
+    assert "dropped after 3 attempts" in str(caught[-1].message)
+    assert known(model).rows > 105 + 200 - 60
+
+
+def test_an_interrupt_loses_nothing(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    model, undisturbed = trained(), trained()
+    with monkeypatch.context() as patch:
+        patch.setattr(_update.Fit, "evidence", interrupt)
+        with pytest.raises(KeyboardInterrupt, match="pending rows were kept"):
+            model.learn_many(X[:100], Y[:100])
+    model.learn_many(X[100:], Y[100:])
+    undisturbed.learn_many(X, Y)
+    assert fingerprint(model) == fingerprint(undisturbed)
+
+
+def test_the_state_does_not_grow_over_10_000_chunks():
+    model = small(network=(), chunk_size=1, solver=Solver(epochs=1, min_steps=1))
+    sizes = []
+    for rows in (200, 9800):
+        model.learn_many(*blobs(rows))
+        sizes.append(len(pickle.dumps(model)))
+    assert known(model).updates == 10_000
+    assert sizes[1] < 1.05 * sizes[0]
+
+
+def test_memory_usage_counts_the_tensors():
+    model = ContinualClassifier((1000,), "vcl", chunk_size=1000)
+    model.learn_many(np.ones((4, 999)), [0, 1, 0, 1])
+    model.flush()
+    assert model._raw_memory_usage == pytest.approx(2 * 4 * 1000 * 1000, rel=0.02)
