@@ -1,22 +1,26 @@
 """Tells new labels for the same inputs from new kinds of input.
 
 Both raise the error. But a learner only improves on a stream that stays the same, so if the error
-rises while the inputs do not change, their labels have changed, and old evidence is wrong.
+rises while the inputs do not change, their labels have changed, and old evidence is wrong. Where
+the inputs change too, the labels have changed if the replayed rows nearest to them disagree.
 """
 
 import math
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 
 from streamvcl._mlp import compress
-from streamvcl._rows import widen
+from streamvcl._rows import Rows, widen
 
 ALARM = 14.0  # log-likelihood ratio of a raised error rate to the usual one
 USUAL_ROWS = 1000  # about how many of the last rows define "usual"
 SUSPECT_ROWS = 100  # rows examined after an alarm
 SHIFTED = 0.5  # deviations by which some feature's mean must move for inputs to be new
 OUTLYING = 4.0  # or the mean squared z-score of the rows that were wrong
+CONTRADICTED = 0.3  # by which neighbours' labels must disagree more often than they used to
+MOST_NEIGHBOURS = 2000
 
 
 class Moments(NamedTuple):
@@ -47,9 +51,9 @@ class Watch(NamedTuple):
     alarm: float = 0.0  # a CUSUM of the errors
     suspect: Moments | None = None  # the rows since the alarm went off
 
-    def observe(self, x: np.ndarray, wrong: np.ndarray) -> tuple[Self, bool]:
+    def observe(self, rows: Rows, wrong: np.ndarray, past: Rows | None) -> tuple[Self, bool]:
         """Take in rows and whether each was predicted wrongly. Say if the concept has changed."""
-        x, usual, alarm, calm = compress(x).astype(float), self.usual, self.alarm, 0
+        x, usual, alarm, calm = compress(rows.x).astype(float), self.usual, self.alarm, 0
         if self.suspect is None:
             path = _cusum(alarm, wrong, usual)
             alarm, calm = float(path[-1]), int(np.argmax(np.append(path, math.inf) > ALARM))
@@ -59,7 +63,9 @@ class Watch(NamedTuple):
         suspect = Moments.of(x[calm:], wrong[calm:]).after(self.suspect)
         if suspect.rows < SUSPECT_ROWS:
             return type(self)(usual, alarm, suspect), False
-        return type(self)(), not _inputs_are_new(usual, suspect)
+        if _inputs_are_new(usual, suspect):
+            return type(self)(), past is not None and _contradict(rows[-SUSPECT_ROWS:], past)
+        return type(self)(), True
 
 
 def _cusum(start: float, wrong: np.ndarray, usual: Moments | None) -> np.ndarray:
@@ -81,3 +87,20 @@ def _inputs_are_new(usual: Moments, suspect: Moments) -> bool:
     wrong_sum, wrong_square = suspect.features[2:]
     z2 = (wrong_square - 2 * mean * wrong_sum + suspect.errors * mean**2) / (variance + floor)
     return bool((shifts > SHIFTED**2).any() or z2.sum() > OUTLYING * suspect.errors * len(z2))
+
+
+def _contradict(rows: Rows, past: Rows) -> bool:
+    """Whether many `rows` lie among `past` rows, and with other labels than those have."""
+    past = past[:: math.ceil(len(past) / MOST_NEIGHBOURS)]
+    x = torch.from_numpy(compress(Rows.join([past, rows]).x))
+    distances = torch.cdist(x, x).numpy()
+    np.fill_diagonal(distances, np.inf)
+    nearest = distances[len(past) :].argmin(1)
+    is_familiar = nearest < len(past)  # a new kind of input is nearest to its own kind
+    if is_familiar.sum() < SUSPECT_ROWS / 3:
+        return False
+    neighbours = nearest[is_familiar]
+    next_nearest = distances[neighbours, : len(past)].argmin(1)
+    now = np.mean(rows.y[is_familiar] != past.y[neighbours])
+    before = np.mean(past.y[next_nearest] != past.y[neighbours])
+    return bool(now > before + CONTRADICTED)

@@ -97,7 +97,7 @@ class Learner:
                 self.network,
                 Categorical(classes, recipe.smoothing),
                 chunk,
-                self._replayed(known.memory, owed) or chunk[:0],
+                self._replayed(known.memory, owed, chunk) or chunk[:0],
                 anchor,
                 recipe.tau,
                 recipe.samples_weights,
@@ -140,8 +140,8 @@ class Learner:
         window = tuple(posterior.grown(before, after) for posterior in known.window)
         return replace(known, window=window, frame=known.frame.grown(after))
 
-    def _replayed(self, memory: Memory | None, owed: list[float]) -> Rows | None:
+    def _replayed(self, memory: Memory | None, owed: list[float], chunk: Rows) -> Rows | None:
         if memory is None or self.replay is None:
             return None
-        weights = self.replay._weights(memory, owed).astype(np.float32)
+        weights = self.replay._weights(memory, owed, chunk).astype(np.float32)
         return replace(memory.rows, w=weights)[weights > 0]

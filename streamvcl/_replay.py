@@ -9,6 +9,8 @@ from pydantic import PositiveInt
 from streamvcl._config import Config
 from streamvcl._rows import Rows
 
+LEAST_OVERLAP = 0.1
+
 
 class Memory(NamedTuple):
     rows: Rows
@@ -48,7 +50,7 @@ class RecentChunks(Config):
             np.concatenate([total, memory.totals])[: self.chunks],
         )
 
-    def _weights(self, memory: Memory, owed: Sequence[float]) -> np.ndarray:
+    def _weights(self, memory: Memory, owed: Sequence[float], chunk: Rows) -> np.ndarray:
         """`owed[i]` is a_(i+1) N_(t-i-1): what the objective gives the chunk of age i."""
         return _share(memory, np.array([*owed, *[0.0] * self.chunks]))
 
@@ -58,6 +60,7 @@ class Reservoir(Config):
 
     Together its rows take the weight that the objective gives to past chunks. The classes share
     that as they shared the stream, so balancing the sample does not skew the probabilities.
+    Against a chunk whose classes overlap little with the stream's, they weigh that much more.
     """
 
     rows: PositiveInt
@@ -77,8 +80,11 @@ class Reservoir(Config):
         rows = Rows.join([memory.rows[kept[kept < held]], chunk[kept[kept >= held] - held]])
         return Memory(rows, rows.y, keys[kept], totals)
 
-    def _weights(self, memory: Memory, owed: Sequence[float]) -> np.ndarray:
-        return _share(memory, sum(owed) * memory.totals / memory.totals.sum())
+    def _weights(self, memory: Memory, owed: Sequence[float], chunk: Rows) -> np.ndarray:
+        in_stream = memory.totals / memory.totals.sum()
+        in_chunk = np.bincount(chunk.y, chunk.w, len(in_stream)) / chunk.w.sum()
+        overlap = np.minimum(in_stream, in_chunk[: len(in_stream)]).sum()
+        return _share(memory, sum(owed) * in_stream / max(overlap, LEAST_OVERLAP))
 
 
 def _share(memory: Memory, group_weights: np.ndarray) -> np.ndarray:
