@@ -4,10 +4,11 @@ from streamvcl import methods
 from streamvcl._classifier import ContinualClassifier
 from streamvcl._pipelines import flush, predict_uncertainty
 from streamvcl._replay import RecentChunks
-from streamvcl._solver import Solver
+from streamvcl._solver import PaperSolver, Solver
 
 __all__ = [
     "ContinualClassifier",
+    "PaperSolver",
     "RecentChunks",
     "Solver",
     "flush",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +13,18 @@ from torch import nn
 from streamvcl import _persistence, _tables
 from streamvcl._answers import as_label_column, as_probability_frame, label_array
 from streamvcl._chunker import Pending
+from streamvcl._devices import resolve_device
 from streamvcl._encoding import Encoding
 from streamvcl._engine import Engine, Progress
+from streamvcl._heads import Heads
 from streamvcl._learner import Learner
 from streamvcl._mlp import MLP
 from streamvcl._module import ModuleNetwork
 from streamvcl._predictive import Uncertainty, decompose
 from streamvcl._replay import RecentChunks
-from streamvcl._settings import Settings, resolve, resolve_device
-from streamvcl._solver import Solver
+from streamvcl._settings import Settings, resolve
+from streamvcl._short_term import softmax
+from streamvcl._solver import PaperSolver, Solver
 from streamvcl.methods import Method
 
 Row = Mapping[Any, Any]
@@ -48,7 +52,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
     classes
         Labels known in advance. Others may still arrive.
     solver
-        The effort spent on each chunk.
+        The effort spent on each chunk: a `Solver`, or a `PaperSolver` for the paper's protocol.
     samples
         Networks drawn from the posterior for predictions: by default 16, or fewer if they have
         millions of weights. 0 predicts with the mean weights.
@@ -59,7 +63,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
     half_life
         The number of rows after which evidence counts for half. By default it never fades.
     device
-        "auto" takes CUDA where there is one.
+        "auto" takes CUDA where there is one, once the network has 20,000 weights.
     seed
         Fixes everything. Global random state is neither read nor changed.
 
@@ -83,7 +87,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
         chunk_size: int | None = None,
         replay: int | RecentChunks = 1000,
         classes: Iterable[Hashable] | None = None,
-        solver: Solver | None = None,
+        solver: Solver | PaperSolver | None = None,
         samples: int | None = None,
         short_term: bool = True,
         detect_drift: bool = True,
@@ -109,15 +113,16 @@ class ContinualClassifier(base.MiniBatchClassifier):
         self._encoding.declare(self.classes or [])
 
     def _assemble(self, settings: Settings, progress: Progress, pending: Pending) -> None:
-        device, recipe = resolve_device(self.device), settings.method._recipe()
-        module = (
-            ModuleNetwork(self.network, device) if isinstance(self.network, nn.Module) else None
-        )
-        network = module or MLP(settings.hidden)
-        replay = settings.replay if recipe.n > 1 else None
-        declared = len(self.classes or ())
-        learner = Learner(network, recipe, settings.solver, replay, declared, settings.seed, device)
-        self._encoding = Encoding(module)
+        resolve_device(self.device)  # refuses a device that is not there
+        device_for, module = partial(resolve_device, self.device), None
+        if isinstance(self.network, nn.Module):
+            module = ModuleNetwork(self.network, device_for)
+        if known := progress.known:
+            progress = progress._replace(known=known.to(device_for(len(known.window[0].mean))))
+        recipe, heads = settings.method._recipe(), Heads(len(self.classes or ()))
+        network, replay = module or MLP(settings.hidden), settings.replay if recipe.replays else None
+        learner = Learner(network, recipe, settings.solver, replay, heads, settings.seed, device_for)
+        self._encoding = Encoding(module, heads)
         self._engine = Engine(settings, learner, progress, pending)
 
     @property
@@ -125,57 +130,69 @@ class ContinualClassifier(base.MiniBatchClassifier):
         """The labels in order of arrival, after any that were declared."""
         return label_array(list(self._encoding.classes))
 
-    def learn_one(self, x: Row, y: Hashable, w: float = 1.0) -> None:
+    def learn_one(self, x: Row, y: Hashable, w: float = 1.0, *, task: Hashable = None) -> None:
         """Buffer a row, and update if it ends a chunk. A row of weight 0 is ignored."""
-        self._learn(_tables.read_row(x), [_tables.read_label(y)], _tables.read_weights(w, 1))
+        self._learn(_tables.read_row(x), [_tables.read_label(y)], w, task)
 
-    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
-        """Buffer a frame, array or tensor of rows. A refused batch changes nothing."""
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0, *, task: Any = None) -> None:
+        """Buffer a frame, array or tensor of rows. A refused batch changes nothing.
+
+        `task`, for all rows or for each, selects a head. Give it in every call, or in none.
+        """
         table = _tables.read_rows(X)
-        rows = len(table.values)
-        self._learn(table, _tables.read_labels(y, rows), _tables.read_weights(w, rows))
+        self._learn(table, _tables.read_labels(y, len(table.values)), w, task)
 
-    def _learn(self, table: _tables.Table, labels: list[Hashable], weights: np.ndarray) -> None:
+    def _learn(self, table: _tables.Table, labels: list[Hashable], w: Any, task: Any) -> None:
+        weights, tasks = _tables.read_weights(w, len(labels)), _tables.read_tasks(task, len(labels))
         if np.count_nonzero(weights) < len(weights):
             counted = np.flatnonzero(weights)
             table = table._replace(values=table.values[counted])
             labels, weights = [labels[i] for i in counted], weights[counted]
+            tasks = tasks and [tasks[i] for i in counted]
         if labels:
-            self._engine.add(self._encoding.encode(table, labels, weights))
+            self._engine.add(self._encoding.encode(table, labels, weights, tasks))
 
     def flush(self) -> None:
         """Learn the pending rows now and clear the short-term evidence, as at a known boundary."""
         self._engine.flush()
 
-    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
-        probabilities = self._predict(_tables.read_row(x), _average).tolist()[0]
+    def predict_proba_one(
+        self, x: Row, *, task: Hashable = None, **kwargs: Any
+    ) -> dict[Any, float]:
+        probabilities = self._predict(_tables.read_row(x), task, _average).tolist()[0]
         return dict(zip(self._encoding.classes, probabilities, strict=True))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, task: Any = None) -> np.ndarray:
         """An array of rows by `classes_`."""
-        return self._predict(_tables.read_rows(X), _average)
+        return self._predict(_tables.read_rows(X), task, _average)
 
-    def predict_proba_many(self, X: Any) -> Any:
+    def predict_proba_many(self, X: Any, *, task: Any = None) -> Any:
         """A frame like `X` with a column per label. An array gives an array."""
-        return as_probability_frame(self.predict_proba(X), list(self._encoding.classes), X)
+        probabilities = self.predict_proba(X, task=task)
+        return as_probability_frame(probabilities, list(self._encoding.classes), X)
 
-    def predict_many(self, X: Any) -> Any:
+    def predict_many(self, X: Any, *, task: Any = None) -> Any:
         """A series like `X` of the most probable labels. An array gives an array."""
-        return as_label_column(self.predict_proba(X), list(self._encoding.classes), X)
+        return as_label_column(self.predict_proba(X, task=task), list(self._encoding.classes), X)
 
-    def predict_uncertainty(self, X: Any) -> Uncertainty:
+    def predict_uncertainty(self, X: Any, *, task: Any = None) -> Uncertainty:
         """Each row's `total`, `aleatoric` and `epistemic` entropy in nats. A dict is one row."""
         table = _tables.read_row(X) if isinstance(X, Mapping) else _tables.read_rows(X)
-        return Uncertainty(*self._predict(table, decompose).T)
+        return Uncertainty(*self._predict(table, task, decompose).T)
 
     def _predict(
-        self, table: _tables.Table, summarise: Callable[[np.ndarray], np.ndarray]
+        self, table: _tables.Table, task: Any, summarise: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        x, classes = self._encoding.inputs(table), len(self._encoding.classes)
-        parts = [
-            summarise(self._engine.sample_probabilities(x[start : start + ROWS_AT_ONCE], classes))
-            for start in range(0, len(x) or 1, ROWS_AT_ONCE)
-        ]
+        encoding, tasks = self._encoding, _tables.read_tasks(task, len(table.values))
+        encoding.check_tasks(tasks)
+        x, classes, heads = encoding.inputs(table), len(encoding.classes), encoding.heads
+        parts = []
+        for start in range(0, len(x) or 1, ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
+            logits = self._engine.logits(x[part], len(heads.outputs) or classes)
+            if tasks is not None and heads.outputs:
+                logits = heads.select(logits, tasks[part], classes)
+            parts.append(summarise(softmax(logits) if classes else logits))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -221,7 +238,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
     def _restore(
         self, state: _persistence.State, module: nn.Module | None, device: str | torch.device
     ) -> None:
-        parts = _persistence.from_state(state, resolve_device(device))
+        parts = _persistence.from_state(state)
         settings, pending = parts["settings"], parts["pending"]
         had_module = parts["encoding"]["module"] is not None
         if had_module and not isinstance(module, nn.Module):

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from streamvcl import _bench, _demo, methods
 from streamvcl._benchmarks import BENCHMARKS
-from streamvcl._settings import resolve_device
+from streamvcl._devices import resolve_device
 
 app = typer.Typer(
     help="Continual learning without task boundaries.", add_completion=False, no_args_is_help=True

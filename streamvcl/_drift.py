@@ -92,7 +92,7 @@ def _inputs_are_new(usual: Moments, suspect: Moments) -> bool:
 def _contradict(rows: Rows, past: Rows) -> bool:
     """Whether many `rows` lie among `past` rows, and with other labels than those have."""
     past = past[:: math.ceil(len(past) / MOST_NEIGHBOURS)]
-    x = torch.from_numpy(compress(Rows.join([past, rows]).x))
+    x = torch.tensor(compress(Rows.join([past, rows]).x))
     distances = torch.cdist(x, x).numpy()
     np.fill_diagonal(distances, np.inf)
     nearest = distances[len(past) :].argmin(1)

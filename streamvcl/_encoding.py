@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamvcl._heads import Heads, Output
 from streamvcl._module import ModuleNetwork
 from streamvcl._rows import Rows, widen, zero_missing
 from streamvcl._tables import Table
@@ -27,16 +28,24 @@ class Plan(NamedTuple):
 class Encoding:
     """Slots and positions are given out in row order, so delivery cannot affect them."""
 
-    def __init__(self, module: ModuleNetwork | None) -> None:
-        self.module = module
+    def __init__(self, module: ModuleNetwork | None, heads: Heads) -> None:
+        self.module, self.heads = module, heads
+        self.has_rows = False
         self.features: dict[Hashable, int] = {}
         self.classes: dict[Hashable, int] = {}
         self.row_shape: tuple[int, ...] | None = None  # of the first array, or a module's rows
         self.module_outputs: int | None = None
         self._planned_for: object = None
 
-    def encode(self, table: Table, labels: Sequence[Hashable], weights: np.ndarray) -> Rows:
+    def encode(
+        self,
+        table: Table,
+        labels: Sequence[Hashable],
+        weights: np.ndarray,
+        tasks: Sequence[Hashable] | None,
+    ) -> Rows:
         """Register what is new, or raise and register nothing. Missing values stay NaN."""
+        self.check_tasks(tasks)
         self._check_shape(table)
         features = self._new_features(table)
         classes = [label for label in dict.fromkeys(labels) if label not in self.classes]
@@ -45,12 +54,24 @@ class Encoding:
             row_shape = row_shape or (len(features),)
             outputs = self.module.count_outputs(row_shape)
         self._check_classes(classes, outputs)
+        positions = self.classes
+        if classes:
+            positions = positions | {label: i for i, label in enumerate(classes, len(positions))}
+        y = [positions[label] for label in labels]
+        if tasks is not None:
+            self._add_outputs(self.heads.missing(tasks, y), outputs)
+            y = [self.heads.outputs[output] for output in zip(tasks, y, strict=True)]
 
-        self.row_shape, self.module_outputs = row_shape, outputs
+        self.row_shape, self.module_outputs, self.has_rows = row_shape, outputs, True
+        self.classes = positions
         _append(self.features, features)
-        _append(self.classes, classes)
-        y = np.array([self.classes[label] for label in labels], np.int64)
-        return Rows(self._arrange(table), y, weights)
+        return Rows(self._arrange(table), np.array(y, np.int64), weights)
+
+    def check_tasks(self, tasks: Sequence[Hashable] | None) -> None:
+        if tasks is None and self.heads.tasks:
+            raise ValueError("the model has a head for each task, so every call needs task=")
+        if tasks is not None and self.has_rows and not self.heads.tasks:
+            raise ValueError("the model has learned rows without a task, so it takes no task=")
 
     def declare(self, classes: Sequence[Hashable]) -> None:
         self._check_classes(classes, None)
@@ -65,6 +86,8 @@ class Encoding:
         return {
             "features": list(self.features),
             "classes": list(self.classes),
+            "heads": list(self.heads.outputs),
+            "has_rows": self.has_rows,
             "row_shape": self.row_shape,
             "module": dict(self.module.module.state_dict()) if self.module else None,
         }
@@ -73,12 +96,15 @@ class Encoding:
         self,
         features: list[Hashable],
         classes: list[Hashable],
+        heads: list[Output],
+        has_rows: bool,
         row_shape: tuple[int, ...] | None,
         module: dict[str, Any],
     ) -> None:
         _append(self.features, features)
         _append(self.classes, classes)
-        self.row_shape = row_shape
+        self.heads.add(heads)
+        self.row_shape, self.has_rows = row_shape, has_rows
         if self.module:
             self.module.restore(module)
             self.module_outputs = self.module.count_outputs(row_shape) if row_shape else None
@@ -151,6 +177,15 @@ class Encoding:
                 f"no column matches the model's features, such as {next(iter(self.features))!r}. "
                 "An array's columns are named 0, 1, ...: keep to arrays, or to names"
             )
+
+    def _add_outputs(self, new: list[Output], module_outputs: int | None) -> None:
+        count, limit = len(self.heads.outputs) + len(new), module_outputs or MAX_CLASSES
+        if count > limit:
+            raise ValueError(
+                f"task {new[-1][0]!r} brings the heads to {count:,} outputs, one for each class "
+                f"of each task, but the network's limit is {limit:,}"
+            )
+        self.heads.add(new)
 
     def _check_classes(self, new: Sequence[Hashable], outputs: int | None) -> None:
         count = len(self.classes) + len(new)

@@ -1,4 +1,4 @@
-"""Encoded rows in, probabilities out: cuts chunks, has them learned and commits the result."""
+"""Encoded rows in, logits out: cuts chunks, has them learned and commits the result."""
 
 import warnings
 from typing import NamedTuple
@@ -7,12 +7,13 @@ import numpy as np
 
 from streamvcl._chunker import Pending, chunk_length, default_chunk_size
 from streamvcl._drift import Watch
-from streamvcl._learner import Knowledge, Learner
+from streamvcl._knowledge import Knowledge
+from streamvcl._learner import Learner
+from streamvcl._objective import DivergedError
 from streamvcl._predictive import Predictive
 from streamvcl._rows import Rows
 from streamvcl._settings import Settings
-from streamvcl._short_term import ShortTerm, Voters, newest, reach, softmax
-from streamvcl._update import DivergedError
+from streamvcl._short_term import ShortTerm, Voters, newest, reach
 
 ATTEMPTS = 3  # rows that spoil this many updates in a row are dropped, or they would block the rest
 TESTED_ROWS = 384  # the last rows of a chunk are predicted before it is learned
@@ -49,7 +50,7 @@ class Engine:
         cleared = self.progress.short_term._replace(voters=None)
         self._commit(self.progress._replace(short_term=cleared), self.pending)
 
-    def sample_probabilities(self, x: np.ndarray, classes: int) -> np.ndarray:
+    def logits(self, x: np.ndarray, classes: int) -> np.ndarray:
         """Samples by rows by classes, in float64."""
         known = self.progress.known
         if known is None or not len(x):
@@ -58,9 +59,10 @@ class Engine:
             if self._predictive is None or self._predictive.known is not known:
                 self._predictive = Predictive(self.learner, known, self.settings.samples)
             logits = self._predictive.logits(x, classes)
-        if self.settings.short_term and (voters := self._newest_rows(classes)):
+        has_votes = self.settings.short_term and not self.learner.heads.tasks
+        if has_votes and (voters := self._newest_rows(classes)):
             logits = self.progress.short_term.blend(logits, x, voters)
-        return softmax(logits) if classes else logits
+        return logits
 
     def _newest_rows(self, classes: int) -> Voters | None:
         """Brought up to date when a prediction needs them, so that learning never pays for it."""
@@ -107,7 +109,9 @@ class Engine:
     def _after(self, chunk: Rows) -> Progress:
         """Test on the chunk, forget what must go, then learn it."""
         settings, (known, short_term, watch, _) = self.settings, self.progress
-        if known is None:
+        if self.learner.heads.tasks:
+            pass  # votes and error rates would mix up the tasks
+        elif known is None:
             short_term = short_term._replace(voters=newest(None, chunk, settings.voters))
         elif settings.short_term or settings.detect_drift:
             tested, classes = chunk[-TESTED_ROWS:], self.learner.classes(known, chunk)
@@ -132,7 +136,7 @@ class Engine:
         self._commit(self.progress._replace(failures=failures), self.pending if failures else rest)
         fate = "stay pending" if failures else f"were dropped after {ATTEMPTS} attempts"
         warnings.warn(
-            f"an update diverged at every rate. The last posterior stays; {length} rows {fate}",
+            f"an update diverged. The last posterior stays; {length} rows {fate}",
             RuntimeWarning,
             stacklevel=6,
         )

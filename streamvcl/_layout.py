@@ -13,9 +13,14 @@ class Block(NamedTuple):
     columns: int
     fan_in: float  # the squared norm expected of an input; sets the scale of the default prior
     is_layer: bool = True
+    biases: int = 1  # columns
 
 
 Layout = tuple[Block, ...]
+
+
+def size(layout: Layout) -> int:
+    return sum(block.rows * block.columns for block in layout)
 
 
 def split(flat: Tensor, layout: Layout) -> list[Tensor]:

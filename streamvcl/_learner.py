@@ -1,85 +1,45 @@
-"""What has been learned, and how one more chunk turns it into its successor."""
+"""How one more chunk turns what has been learned into its successor."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 
-from streamvcl._evidence import WIDEST_FACTOR, Diagonal, Kronecker
+from streamvcl._evidence import Diagonal, Kronecker
+from streamvcl._heads import Heads
 from streamvcl._horizon import coefficients
-from streamvcl._layout import Layout
+from streamvcl._knowledge import Knowledge
+from streamvcl._layout import Layout, size
 from streamvcl._likelihood import Categorical
 from streamvcl._network import Network
-from streamvcl._posterior import Frame, Posterior, merge
+from streamvcl._objective import Objective
+from streamvcl._paper_update import paper_update
+from streamvcl._posterior import Anchor, Frame, Posterior, merge
 from streamvcl._random import Purpose, rng_for
-from streamvcl._replay import Memory, Policy
+from streamvcl._recipe import Anchoring, Recipe, Rehearsal
+from streamvcl._replay import Memory, Policy, let_go
 from streamvcl._rows import Rows
-from streamvcl._solver import Solver
-from streamvcl._update import Objective, update
+from streamvcl._solver import PaperSolver, Solver
+from streamvcl._update import update
 
 PRIOR_VARIANCE = 0.25  # over the fan-in, unless the method gives a variance
-ROWS_PER_DECOMPOSITION = 4  # times the widest factor: then both cost about the same
-
-
-class Recipe(NamedTuple):
-    """The choices that make a method."""
-
-    n: int = 1
-    lam: float = 0.0
-    tau: float = 0.0
-    prior_log_variance: float | None = None
-    samples_weights: bool = True
-    factored: bool = False
-    smoothing: float = 0.0
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    """Never changed in place, so an update that fails or is interrupted loses nothing."""
-
-    window: tuple[Posterior, ...]  # slot k holds the posterior of k updates ago
-    frame: Frame
-    features: int
-    classes: int
-    memory: Memory | None = None
-    chunk_weights: tuple[float, ...] = ()  # N_t, N_(t-1), ...
-    updates: int = 0
-    rows: float = 0  # how many the evidence stands for
-    rows_since_frame: int = 0
-
-    @property
-    def frame_is_due(self) -> bool:
-        """Small chunks reuse a frame, unless most of the evidence is newer than it."""
-        sides = [side for block in self.frame.layout for side in block[:2] if side <= WIDEST_FACTOR]
-        interval = min(ROWS_PER_DECOMPOSITION * max(sides, default=0), self.rows / 2)
-        return self.rows_since_frame > interval
-
-    def faded(self, share: float) -> Self:
-        """As if only `share` of the past rows had been seen. The means stay where they are."""
-        return replace(
-            self,
-            window=tuple(posterior.faded(share) for posterior in self.window),
-            memory=self.memory and self.memory.thinned(share),
-            chunk_weights=tuple(share * weight for weight in self.chunk_weights),
-            rows=share * self.rows,
-        )
 
 
 @dataclass(frozen=True)
 class Learner:
     network: Network
     recipe: Recipe
-    solver: Solver
+    solver: Solver | PaperSolver
     replay: Policy | None
-    declared_classes: int
+    heads: Heads
     seed: int
-    device: torch.device
+    device_for: Callable[[int], torch.device]  # given the number of weights
 
     def classes(self, known: Knowledge | None, chunk: Rows) -> int:
-        """How many classes exist by the end of `chunk`."""
-        return max(known.classes if known else self.declared_classes, int(chunk.y.max()) + 1)
+        """How many outputs are in use by the end of `chunk`."""
+        return max(known.classes if known else self.heads.declared, int(chunk.y.max()) + 1)
 
     def learn(self, known: Knowledge | None, chunk: Rows) -> Knowledge:
         recipe, classes = self.recipe, self.classes(known, chunk)
@@ -87,30 +47,38 @@ class Learner:
         rng = rng_for(self.seed, Purpose.UPDATE, t)
         with self.network.session(int(rng.integers(2**63))):
             known = self._grown(known, chunk, classes) if known else self._prior(chunk, classes)
-            layout, due = known.frame.layout, known.frame_is_due
-            a, c = coefficients(recipe.n, recipe.lam, t)
-            anchor = merge(
-                known.window, c, self.prior_precision(layout), layout, None if due else known.frame
-            )
-            owed = [a_i * weight for a_i, weight in zip(a[1:], known.chunk_weights, strict=True)]
-            objective = Objective(
-                self.network,
-                Categorical(classes, recipe.smoothing),
-                chunk,
-                self._replayed(known.memory, owed, chunk) or chunk[:0],
-                anchor,
-                recipe.tau,
-                recipe.samples_weights,
-            )
-            posterior = update(objective, self.solver, rng)
+            layout, device = known.frame.layout, known.window[0].mean.device
+            prior = self.prior_precision(layout)
+            likelihood = Categorical(classes, recipe.smoothing, self.heads.of(classes, device))
 
-        replay_rng = rng_for(self.seed, Purpose.REPLAY, t)
+            def fitted(rows: Rows, replayed: Rows, anchor: Anchor) -> Posterior:
+                objective = Objective(self.network, likelihood, rows, replayed, anchor, recipe)
+                if isinstance(self.solver, PaperSolver):
+                    return paper_update(objective, self.solver, rng, is_early=t <= recipe.n)
+                return update(objective, self.solver, rng)
+
+            a, c = coefficients(recipe.n, recipe.lam, t)
+            if recipe.anchoring is not Anchoring.WINDOW:
+                c = [1.0] * len(known.window)
+            due = known.frame_is_due
+            anchor = merge(known.window, c, prior, layout, None if due else known.frame)
+            memory, keys = self._remembered(known.memory, chunk, t)
+            refined = None
+            if memory and recipe.rehearsal is Rehearsal.CORESET:
+                rows = let_go(known.memory, chunk, keys, memory)
+                posterior = fitted(rows, chunk[:0], anchor) if rows else known.window[0]
+                refined = fitted(memory.rows, chunk[:0], merge([posterior], [1.0], prior, layout))
+            else:
+                posterior = fitted(chunk, self._replayed(known, a, chunk), anchor)
+            window = (posterior, *self._older(known.window, anchor))
+
         return Knowledge(
-            window=(posterior, *known.window)[: recipe.n],
+            window=window,
             frame=anchor.frame,
             features=chunk.x.shape[1],
             classes=classes,
-            memory=self.replay._keep(known.memory, chunk, replay_rng) if self.replay else None,
+            memory=memory,
+            refined=refined,
             chunk_weights=(float(chunk.w.sum(dtype=float)), *known.chunk_weights)[: recipe.n - 1],
             updates=t,
             rows=known.rows + len(chunk),
@@ -118,14 +86,15 @@ class Learner:
         )
 
     def prior_precision(self, layout: Layout) -> list[float]:
-        if self.recipe.prior_log_variance is None:
-            return [block.fan_in / PRIOR_VARIANCE for block in layout]
-        return [math.exp(-self.recipe.prior_log_variance)] * len(layout)
+        if self.recipe.prior_log_variance is not None:
+            return [math.exp(-self.recipe.prior_log_variance)] * len(layout)
+        variance = PRIOR_VARIANCE if self.recipe.unit_beta is None else 1.0  # UCL's own 2r
+        return [block.fan_in / variance for block in layout]
 
     def _prior(self, chunk: Rows, classes: int) -> Knowledge:
         layout = self.network.layout(chunk.x, classes, ())
         rng = rng_for(self.seed, Purpose.FIRST_WEIGHTS, 0)
-        mean = self.network.first_weights(layout, rng).to(self.device)
+        mean = self.network.first_weights(layout, rng).to(self.device_for(size(layout)))
         evidence = tuple(
             (Kronecker if self.recipe.factored and block.is_layer else Diagonal).zero(block, mean)
             for block in layout
@@ -138,10 +107,26 @@ class Learner:
         if after == before:
             return known
         window = tuple(posterior.grown(before, after) for posterior in known.window)
-        return replace(known, window=window, frame=known.frame.grown(after))
+        grown = replace(known, window=window, frame=known.frame.grown(after))
+        return grown.to(self.device_for(size(after)))
 
-    def _replayed(self, memory: Memory | None, owed: list[float], chunk: Rows) -> Rows | None:
-        if memory is None or self.replay is None:
-            return None
-        weights = self.replay._weights(memory, owed, chunk).astype(np.float32)
-        return replace(memory.rows, w=weights)[weights > 0]
+    def _older(self, window: tuple[Posterior, ...], anchor: Anchor) -> tuple[Posterior, ...]:
+        """What stays in the window behind the new posterior."""
+        if self.recipe.anchoring is Anchoring.EVERY_CHUNK:
+            return (Posterior(anchor.mean, anchor.evidence),)
+        return window[: self.recipe.n - 1] if self.recipe.anchoring is Anchoring.WINDOW else ()
+
+    def _remembered(
+        self, memory: Memory | None, chunk: Rows, t: int
+    ) -> tuple[Memory | None, np.ndarray]:
+        keys = rng_for(self.seed, Purpose.REPLAY, t).random(len(chunk))
+        return (self.replay._keep(memory, chunk, keys) if self.replay else None), keys
+
+    def _replayed(self, known: Knowledge, a: list[float], chunk: Rows) -> Rows:
+        if known.memory is None or self.replay is None:
+            return chunk[:0]
+        if self.recipe.rehearsal is Rehearsal.UNWEIGHTED:
+            return known.memory.rows
+        owed = [a_i * weight for a_i, weight in zip(a[1:], known.chunk_weights, strict=True)]
+        weights = self.replay._weights(known.memory, owed, chunk).astype(np.float32)
+        return replace(known.memory.rows, w=weights)[weights > 0]

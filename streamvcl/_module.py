@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -30,14 +30,14 @@ class Part(NamedTuple):
 class ModuleNetwork:
     starts_with_product = False
 
-    def __init__(self, module: nn.Module, device: torch.device) -> None:
+    def __init__(self, module: nn.Module, device_for: Callable[[int], torch.device]) -> None:
         if any(map(nn.parameter.is_lazy, module.parameters())):
             raise ValueError("network has lazy parameters: call it once on a batch first")
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise ValueError("network has no trainable parameters")
+        self.device = device_for(sum(p.numel() for p in module.parameters() if p.requires_grad))
         with torch.inference_mode(False):
-            self.module = copy.deepcopy(module).to(device, torch.float32).eval()
-        self.device = device
+            self.module = copy.deepcopy(module).to(self.device, torch.float32).eval()
         self.parameters = {n: p for n, p in self.module.named_parameters() if p.requires_grad}
         self.parts: list[Part] = []
         self.row_shape: tuple[int, ...] = ()
@@ -72,7 +72,8 @@ class ModuleNetwork:
         for part, matrix in zip(self.parts, self._matrices(), strict=True):
             is_vector = self.parameters[part.names[-1]].ndim < 2
             fan_in = VECTOR_FAN_IN if is_vector else matrix.shape[1]
-            blocks.append(Block(len(matrix), matrix.shape[1], fan_in, part.layer is not None))
+            is_layer, biases = part.layer is not None, len(part.names) - 1
+            blocks.append(Block(len(matrix), matrix.shape[1], fan_in, is_layer, biases))
         return tuple(blocks)
 
     def first_weights(self, layout: Layout, rng: np.random.Generator) -> Tensor:

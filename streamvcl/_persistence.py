@@ -16,13 +16,13 @@ from streamvcl._drift import Moments, Watch
 from streamvcl._engine import Progress
 from streamvcl._evidence import Basis, Diagonal, Kronecker
 from streamvcl._layout import Block
-from streamvcl._learner import Knowledge
+from streamvcl._knowledge import Knowledge
 from streamvcl._posterior import Frame, Posterior
 from streamvcl._replay import Memory, RecentChunks, Reservoir
 from streamvcl._rows import Rows
 from streamvcl._settings import Settings
 from streamvcl._short_term import ShortTerm
-from streamvcl._solver import Solver
+from streamvcl._solver import PaperSolver, Solver
 
 FORMAT = 1
 
@@ -36,6 +36,7 @@ _KINDS: dict[str, Any] = {
     "kronecker": Kronecker,
     "memory": Memory,
     "moments": Moments,
+    "paper-solver": PaperSolver,
     "posterior": Posterior,
     "progress": Progress,
     "recent-chunks": RecentChunks,
@@ -77,7 +78,7 @@ def to_state(parts: dict[str, Any]) -> State:
     return {"format": FORMAT, "tree": plain(parts), "arrays": arrays}
 
 
-def from_state(state: State, device: torch.device) -> dict[str, Any]:
+def from_state(state: State) -> dict[str, Any]:
     if state["format"] > FORMAT:
         raise ValueError(
             f"the model was saved in format {state['format']} by a newer streamvcl, and this one "
@@ -91,7 +92,7 @@ def from_state(state: State, device: torch.device) -> dict[str, Any]:
         if kind == "array":
             return state["arrays"][node["name"]].copy()
         if kind == "tensor":
-            return torch.tensor(state["arrays"][node["name"]], device=device)
+            return torch.tensor(state["arrays"][node["name"]], device="cpu")
         if kind in ("list", "tuple"):
             return (list if kind == "list" else tuple)(map(rich, node["items"]))
         fields = {name: rich(value) for name, value in node["fields"].items()}

@@ -1,5 +1,6 @@
 """Gaussians over the flat weights, and the merge of a window of them into one anchor."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -23,6 +24,10 @@ class Posterior(NamedTuple):
             join([pad(m, b.rows, b.columns) for m, b in zip(means, after, strict=True)]),
             tuple(e.grown(block) for e, block in zip(self.evidence, after, strict=True)),
         )
+
+    def is_finite(self) -> bool:
+        tensors = [self.mean, *(tensor for block in self.evidence for tensor in block)]
+        return all(math.isfinite(tensor.sum()) for tensor in tensors)
 
     def faded(self, share: float) -> Self:
         return type(self)(self.mean, tuple(combine([block], [share]) for block in self.evidence))
@@ -67,6 +72,14 @@ class Anchor(NamedTuple):
     precision: Tensor  # P0 = sum_i c_i P_i, in the frame
     origin: Tensor  # m, the latest posterior's mean, as weights
     centre: Tensor  # the anchor's mean less m, in the frame: P0^-1 sum_i c_i P_i (m_i - m)
+    # What it was merged from.
+    window: Sequence[Posterior]
+    kl_weights: Sequence[float]
+    prior: Sequence[float]
+
+    @property
+    def mean(self) -> Tensor:
+        return self.origin + self.frame.unrotate(self.centre)
 
 
 def merge(
@@ -96,7 +109,7 @@ def merge(
     move = frame.unrotate(centre)
     resistance = move @ _times_precision(evidence, prior, move, layout)
     reach = (move @ pull / resistance.clamp_min(1e-30)).clamp(0, 1)
-    return Anchor(evidence, frame, precision, origin, centre * reach)
+    return Anchor(evidence, frame, precision, origin, centre * reach, window, kl_weights, prior)
 
 
 def _times_precision(

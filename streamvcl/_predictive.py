@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from scipy.special import entr
 
+from streamvcl._knowledge import Knowledge
 from streamvcl._layout import split
-from streamvcl._learner import Knowledge, Learner
+from streamvcl._learner import Learner
 from streamvcl._mlp import MLP, OneRow
 from streamvcl._posterior import Frame
 from streamvcl._random import Purpose, normal, rng_for
@@ -22,7 +23,7 @@ class Predictive:
 
     def __init__(self, learner: Learner, known: Knowledge, samples: int | None) -> None:
         self.learner, self.known = learner, known
-        (mean, evidence), layout = known.window[0], known.frame.layout
+        (mean, evidence), layout = known.refined or known.window[0], known.frame.layout
         if samples is None:
             samples = 2 * min(max(2**24 // len(mean), 2), 8)  # 16, or down to 4 to save memory
         rng = rng_for(learner.seed, Purpose.PREDICTION, known.updates)
@@ -32,7 +33,7 @@ class Predictive:
             if samples and learner.recipe.samples_weights:
                 frame = Frame.of(evidence, layout) if known.frame_is_due else known.frame
                 precision = frame.precision(evidence, learner.prior_precision(layout))
-                noise = normal(rng, (math.ceil(samples / 2), len(mean)), learner.device)
+                noise = normal(rng, (math.ceil(samples / 2), len(mean)), mean.device)
                 offsets = frame.unrotate(noise.mul_(precision.rsqrt()))
                 draws = torch.cat([mean + offsets, mean - offsets])[:samples]  # mirrored pairs
             self.weights = [block.contiguous() for block in split(draws, layout)]
@@ -45,7 +46,7 @@ class Predictive:
             outputs = self._one_row(x[0])
         else:
             with network.session(self.seed):
-                inputs = network.inputs(x, self.learner.device)
+                inputs = network.inputs(x, self.weights[0].device)
                 outputs = network.outputs(self.weights, inputs).cpu().numpy()
         if outputs.shape[2] < classes:
             outputs = np.pad(outputs, [(0, 0), (0, 0), (0, classes - outputs.shape[2])])

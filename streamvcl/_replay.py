@@ -36,8 +36,7 @@ class RecentChunks(Config):
     chunks: PositiveInt = 2
     rows: PositiveInt = 200
 
-    def _keep(self, memory: Memory | None, chunk: Rows, rng: np.random.Generator) -> Memory:
-        keys = rng.random(len(chunk))
+    def _keep(self, memory: Memory | None, chunk: Rows, keys: np.ndarray) -> Memory:
         sample = np.argsort(keys)[: self.rows]
         ages, total = np.zeros(len(sample), np.int64), np.array([chunk.w.sum(dtype=float)])
         if memory is None:
@@ -65,12 +64,12 @@ class Reservoir(Config):
 
     rows: PositiveInt
 
-    def _keep(self, memory: Memory | None, chunk: Rows, rng: np.random.Generator) -> Memory:
+    def _keep(self, memory: Memory | None, chunk: Rows, keys: np.ndarray) -> Memory:
         memory = memory or Memory(chunk[:0], chunk.y[:0], np.empty(0), np.empty(0))
         totals = np.bincount(chunk.y, chunk.w, len(memory.totals))
         totals[: len(memory.totals)] += memory.totals
 
-        keys = np.concatenate([memory.keys, rng.random(len(chunk))])
+        keys = np.concatenate([memory.keys, keys])
         classes = np.concatenate([memory.groups, chunk.y])
         order = np.lexsort([keys, classes])
         rank_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
@@ -85,6 +84,12 @@ class Reservoir(Config):
         in_chunk = np.bincount(chunk.y, chunk.w, len(in_stream)) / chunk.w.sum()
         overlap = np.minimum(in_stream, in_chunk[: len(in_stream)]).sum()
         return _share(memory, sum(owed) * in_stream / max(overlap, LEAST_OVERLAP))
+
+
+def let_go(before: Memory | None, chunk: Rows, keys: np.ndarray, after: Memory) -> Rows:
+    """The rows of the chunk, and those held before it, that are not held after it."""
+    offered = [(chunk, keys), *([(before.rows, before.keys)] if before else [])]
+    return Rows.join([rows[~np.isin(own_keys, after.keys)] for rows, own_keys in offered])
 
 
 def _share(memory: Memory, group_weights: np.ndarray) -> np.ndarray:

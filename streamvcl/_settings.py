@@ -6,19 +6,18 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import nn
 
 from streamvcl import methods
 from streamvcl._replay import Policy, RecentChunks, Reservoir
 from streamvcl._short_term import MOST_ROWS
-from streamvcl._solver import Solver
+from streamvcl._solver import PaperSolver, Solver
 
 
 class Settings(NamedTuple):
-    hidden: tuple[int, ...] | None  # None if the first chunk's width decides, or for a user's module
+    hidden: tuple[int, ...] | None  # None for a module, or if the first chunk's width decides
     method: methods.Method
-    solver: Solver
+    solver: Solver | PaperSolver
     replay: Policy | None
     voters: int  # the part of the replay budget that short-term evidence holds
     chunk_size: int | None
@@ -31,9 +30,8 @@ class Settings(NamedTuple):
 
 def resolve(arguments: Any) -> Settings:
     """Read the estimator's arguments from its attributes."""
-    solver, replay, half_life = arguments.solver, arguments.replay, arguments.half_life
-    if not isinstance(solver, Solver | None):
-        raise TypeError(f"solver must be a streamvcl.Solver, not {solver!r}")
+    method, replay = methods._resolve(arguments.method), arguments.replay
+    half_life = arguments.half_life
     if half_life is not None and not (isinstance(half_life, numbers.Real) and 1 <= half_life < inf):
         raise ValueError(f"half_life must be None or a number of rows from 1 up, not {half_life!r}")
     short_term, voters = _switch("short_term", arguments.short_term), 0
@@ -44,8 +42,8 @@ def resolve(arguments: Any) -> Settings:
     seed = _optional_whole("seed", arguments.seed, 0)
     return Settings(
         hidden=_hidden(arguments.network),
-        method=methods._resolve(arguments.method),
-        solver=solver or Solver(),
+        method=method,
+        solver=_solver(arguments.solver, method),
         replay=replay,
         voters=voters,
         chunk_size=_optional_whole("chunk_size", arguments.chunk_size, 1),
@@ -57,18 +55,17 @@ def resolve(arguments: Any) -> Settings:
     )
 
 
-def resolve_device(device: str | torch.device) -> torch.device:
-    if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        resolved = torch.device(device)
-    except (RuntimeError, TypeError):
-        resolved = None
-    if resolved is None or resolved.type not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}")
-    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
-        raise ValueError(f"device {device!r} is not available here; 'auto' falls back to the CPU")
-    return resolved
+def _solver(solver: Any, method: methods.Method) -> Solver | PaperSolver:
+    recipe = method._recipe()
+    if solver is None:
+        return PaperSolver() if recipe.steps_on_variances else Solver()
+    if not isinstance(solver, Solver | PaperSolver):
+        raise TypeError(f"solver must be a streamvcl.Solver or PaperSolver, not {solver!r}")
+    if recipe.steps_on_variances and isinstance(solver, Solver):
+        raise ValueError(f"{method.name} learns its variances by steps: solver must be a PaperSolver")
+    if recipe.factored and isinstance(solver, PaperSolver):
+        raise ValueError(f"{method.name} has no variance per weight: solver must be a Solver")
+    return solver
 
 
 def _hidden(network: Any) -> tuple[int, ...] | None:

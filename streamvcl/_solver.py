@@ -1,12 +1,20 @@
 """The effort spent on each chunk."""
 
-from pydantic import PositiveFloat, PositiveInt
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from streamvcl._config import Config
 
 
-class Solver(Config):
-    """How hard each chunk is fitted. None of this changes the objective.
+class Effort(Config):
+    batch_size: PositiveInt = 256
+    replay_batch_size: PositiveInt = 32
+    curvature_rows: PositiveInt = 4000
+
+
+class Solver(Effort):
+    """Steps on the means, and the precision in closed form. None of this changes the objective.
 
     Parameters
     ----------
@@ -22,12 +30,37 @@ class Solver(Config):
         Replayed rows beside them.
     curvature_rows
         The most rows of a chunk on which the new precision is measured.
+    cuda_graph
+        On CUDA, capture each chunk's step as a graph. Its gain has not been measured.
 
     """
 
     epochs: PositiveFloat = 2.0
     min_steps: PositiveInt = 6
     learning_rate: PositiveFloat | None = None
-    batch_size: PositiveInt = 256
-    replay_batch_size: PositiveInt = 32
-    curvature_rows: PositiveInt = 4000
+    cuda_graph: bool = False
+
+
+class PaperSolver(Effort):
+    """The paper's protocol: Adam on means and log-variances, with early stopping.
+
+    It is many times slower than `Solver`, and cannot fit a Kronecker-factored posterior. UCL and
+    UCB need it. `batch_size`, `replay_batch_size` and `curvature_rows` are as in `Solver`.
+
+    Parameters
+    ----------
+    max_epochs
+        The most passes over a chunk.
+    patience
+        Stop after this many epochs without a lower held-out loss, and keep the best epoch.
+    held_out
+        The share of a chunk that decides when to stop. Those rows are not fitted.
+    learning_rate
+        Adam's rate.
+
+    """
+
+    max_epochs: PositiveInt = 100
+    patience: PositiveInt = 5
+    held_out: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    learning_rate: PositiveFloat = 1e-3

@@ -72,9 +72,19 @@ def read_classes(classes: Iterable[Any]) -> list[Hashable]:
     return sorted(labels, key=repr) if isinstance(classes, Set) else labels  # sets have no order
 
 
-def read_labels(y: Any, rows: int) -> list[Hashable]:
-    labels = _column(y, "y", rows)
-    return labels if set(map(type, labels)) <= {int, str, bool} else list(map(read_label, labels))
+def read_labels(y: Any, rows: int, name: str = "y", what: str = "label") -> list[Hashable]:
+    labels = _column(y, name, rows)
+    is_plain = set(map(type, labels)) <= {int, str, bool}
+    return labels if is_plain else [read_label(label, what) for label in labels]
+
+
+def read_tasks(task: Any, rows: int) -> list[Hashable] | None:
+    """From one task for all rows, or one for each."""
+    if task is None:
+        return None
+    if isinstance(task, str) or np.ndim(task) == 0:
+        return [read_label(task, "task")] * rows
+    return read_labels(task, rows, "task", "task")
 
 
 def read_weights(w: Any, rows: int) -> np.ndarray:

@@ -1,0 +1,41 @@
+"""Replays a step as one CUDA graph."""
+
+import warnings
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+WARM_UP = 3  # libraries allocate and choose their kernels in the first calls
+
+
+class Graphed:
+    """Stands in for `step`, which must keep its shapes, write in place and never synchronise."""
+
+    def __init__(self, step: Callable[..., None]) -> None:
+        self.step, self.calls = step, 0
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.arguments: list[Tensor] = []
+
+    def __call__(self, *arguments: Tensor) -> None:
+        self.calls += 1
+        if self.calls == WARM_UP + 1:
+            self._capture(arguments)
+        if self.graph is None:
+            self.step(*arguments)
+            return
+        for static, argument in zip(self.arguments, arguments, strict=True):
+            static.copy_(argument)
+        self.graph.replay()
+
+    def _capture(self, arguments: tuple[Tensor, ...]) -> None:
+        """Capturing records the step's kernels, and runs none of them."""
+        self.arguments, graph = [argument.clone() for argument in arguments], torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.device_of(arguments[0]), torch.cuda.graph(graph):
+                self.step(*self.arguments)
+        except RuntimeError as error:
+            message = f"the network cannot be captured as a CUDA graph, and runs eagerly: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        else:
+            self.graph = graph

@@ -1,0 +1,113 @@
+"""One update's objective, and its rows on the device."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamvcl import _batches
+from streamvcl._evidence import Basis, Evidence, combine
+from streamvcl._layout import split
+from streamvcl._likelihood import Likelihood
+from streamvcl._network import Network
+from streamvcl._posterior import Anchor
+from streamvcl._recipe import Recipe
+from streamvcl._rows import Rows
+from streamvcl._solver import Effort
+
+
+class DivergedError(ArithmeticError):
+    """No finite posterior was found that fits as well as the last one."""
+
+
+class Objective(NamedTuple):
+    """sum_rows weight * E_q[loss] + tau * KL(q || anchor)"""
+
+    network: Network
+    likelihood: Likelihood
+    chunk: Rows
+    replayed: Rows  # with their weights in the objective
+    anchor: Anchor
+    recipe: Recipe
+
+
+class DataTerm:
+    """The objective's sum over rows, divided by their total weight.
+
+    The rows move to the device once. Nothing here waits for it or reads a value back.
+    """
+
+    def __init__(
+        self, objective: Objective, solver: Effort, rng: np.random.Generator
+    ) -> None:
+        self.objective, self.solver, self.rng = objective, solver, rng
+        network, _, chunk, replayed, anchor, _ = objective
+        self.layout, self.device = anchor.frame.layout, anchor.origin.device
+        self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
+        self.x = network.inputs(Rows.join([chunk, replayed]).x, self.device)
+        self.y = torch.from_numpy(np.concatenate([chunk.y, replayed.y])).to(self.device)
+
+        measured = min(len(chunk), solver.curvature_rows)
+        (probe,), (weights,) = self._draw(1, measured, max(measured // 4, solver.replay_batch_size))
+        self.probe = self.x[probe], self.y[probe], weights
+
+        self.bases = list(anchor.frame.bases)
+        if network.starts_with_product and self.bases[0].inputs is not None:
+            # Turning the inputs once spares turning the widest layer at every step.
+            self.x = self.x @ self.bases[0].inputs.T
+            self.bases[0] = Basis(self.bases[0].outputs)
+
+    def batches(self, count: int) -> tuple[Tensor, Tensor]:
+        """The rows of each step, and their weights."""
+        return self._draw(count, self.solver.batch_size, self.solver.replay_batch_size)
+
+    def gradient(self, at: list[Tensor], rows: Tensor, weights: Tensor, out: list[Tensor]) -> None:
+        """Estimate it from one batch. Both `at` and `out` are blocks in the anchor's frame."""
+        network, likelihood, y = self.objective.network, self.objective.likelihood, self.y[rows]
+        network.gradient(
+            [basis.unrotate(block) for basis, block in zip(self.bases, at, strict=True)],
+            self.x.index_select(0, rows),
+            lambda outputs: likelihood.gradient(outputs, y).mul_(weights[:, None]),
+            out,
+        )
+        for basis, block in zip(self.bases, out, strict=True):
+            if (rotated := basis.rotate(block)) is not block:
+                block.copy_(rotated)
+
+    def value(self, at: Tensor) -> Tensor:
+        network, likelihood = self.objective[:2]
+        blocks, total = split(at[None], self.layout), at.new_zeros(())
+        for x, y, weights in self._probe_batches():
+            total += likelihood.loss(network.outputs(blocks, x)[0], y) @ weights
+        return total
+
+    def evidence(self, at: Tensor) -> tuple[Evidence, ...]:
+        """The anchor's evidence plus the rows' Gauss-Newton curvature over tau."""
+        network, likelihood, _, _, anchor, recipe = self.objective
+        evidence = anchor.evidence
+        if not recipe.tau:
+            return evidence
+        if recipe.carried != 1:
+            evidence = tuple(combine([block], [recipe.carried]) for block in evidence)
+        scale = self.total_weight * recipe.strength / recipe.tau
+
+        def feedback(y: Tensor, weights: Tensor, outputs: Tensor) -> Tensor:
+            return likelihood.curvature_root(outputs, y, self.rng) * (scale * weights[:, None]).sqrt()
+
+        for x, y, weights in self._probe_batches():
+            taps = network.taps(split(at, self.layout), x, partial(feedback, y, weights))
+            evidence = tuple(block.plus(*tap) for block, tap in zip(evidence, taps, strict=True))
+        return evidence
+
+    def _draw(self, count: int, size: int, replay_size: int) -> tuple[Tensor, Tensor]:
+        chunk, replayed = self.objective.chunk, self.objective.replayed
+        rows, weights = _batches.draw(chunk, replayed, count, (size, replay_size), self.rng)
+        weights /= self.total_weight
+        return torch.from_numpy(rows).to(self.device), torch.from_numpy(weights).to(self.device)
+
+    def _probe_batches(self) -> Iterator[tuple[Tensor, ...]]:
+        size = 2 * self.solver.batch_size
+        return zip(*(tensor.split(size) for tensor in self.probe), strict=True)
