@@ -1,11 +1,27 @@
 """Continual-learning streams, as River data sets that any model can read."""
 
-from streams._digits import PermutedDigits
-from streams._mnist import ClassIncrementalMNIST, PermutedMNISTHard, StreamingPermutedMNISTHard
+from streams._generic import ClassIncremental, Permuted, Split
+from streams._named import (
+    ClassIncrementalMNIST,
+    PermutedDigits,
+    PermutedMNISTHard,
+    SplitCIFAR100,
+    SplitMNISTHard,
+    SplitNotMNISTHard,
+    SplitTinyImageNet,
+    StreamingPermutedMNISTHard,
+)
 
 __all__ = [
+    "ClassIncremental",
     "ClassIncrementalMNIST",
+    "Permuted",
     "PermutedDigits",
     "PermutedMNISTHard",
+    "Split",
+    "SplitCIFAR100",
+    "SplitMNISTHard",
+    "SplitNotMNISTHard",
+    "SplitTinyImageNet",
     "StreamingPermutedMNISTHard",
 ]

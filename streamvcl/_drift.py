@@ -50,19 +50,24 @@ class Watch(NamedTuple):
     usual: Moments | None = None
     alarm: float = 0.0  # a CUSUM of the errors
     suspect: Moments | None = None  # the rows since the alarm went off
+    labels: np.ndarray = np.zeros(0)  # how many of the usual rows had each
 
-    def observe(self, rows: Rows, wrong: np.ndarray, past: Rows | None) -> tuple[Self, bool]:
-        """Take in rows and whether each was predicted wrongly. Say if the concept has changed."""
+    def observe(self, rows: Rows, logits: np.ndarray, past: Rows | None) -> tuple[Self, bool]:
+        """Take in rows and what was predicted for them. Say if the concept has changed."""
+        labels = np.bincount(rows.y, minlength=logits.shape[1]).astype(float)
+        labels[: len(self.labels)] += self.labels * math.exp(-len(rows) / USUAL_ROWS)
+        # To predict a class that has been absent for long is to remember it, and no sign of change.
+        wrong = np.where(labels > 0.5, logits, -np.inf).argmax(1) != rows.y
         x, usual, alarm, calm = compress(rows.x).astype(float), self.usual, self.alarm, 0
         if self.suspect is None:
             path = _cusum(alarm, wrong, usual)
             alarm, calm = float(path[-1]), int(np.argmax(np.append(path, math.inf) > ALARM))
         usual = Moments.of(x[:calm], wrong[:calm]).after(usual, math.exp(-calm / USUAL_ROWS))
         if calm == len(x):
-            return type(self)(usual, alarm), False
+            return type(self)(usual, alarm, None, labels), False
         suspect = Moments.of(x[calm:], wrong[calm:]).after(self.suspect)
         if suspect.rows < SUSPECT_ROWS:
-            return type(self)(usual, alarm, suspect), False
+            return type(self)(usual, alarm, suspect, labels), False
         if _inputs_are_new(usual, suspect):
             return type(self)(), past is not None and _contradict(rows[-SUSPECT_ROWS:], past)
         return type(self)(), True

@@ -121,8 +121,8 @@ class Engine:
             if settings.short_term:
                 short_term = short_term.fitted(logits, chunk, settings.voters)
             if settings.detect_drift:
-                wrong, past = logits.argmax(1) != tested.y, known.memory and known.memory.rows
-                watch, has_changed = watch.observe(tested, wrong, past)
+                past = known.memory.rows if known.memory else None
+                watch, has_changed = watch.observe(tested, logits, past)
                 if classes > known.classes:  # its errors would say nothing about the old ones
                     watch = Watch()
                 elif has_changed:

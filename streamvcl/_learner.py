@@ -19,7 +19,7 @@ from streamvcl._paper_update import paper_update
 from streamvcl._posterior import Anchor, Frame, Posterior, merge
 from streamvcl._random import Purpose, rng_for
 from streamvcl._recipe import Anchoring, Recipe, Rehearsal
-from streamvcl._replay import Memory, Policy, let_go
+from streamvcl._replay import Memory, Policy, Reservoir, let_go
 from streamvcl._rows import Rows
 from streamvcl._solver import PaperSolver, Solver
 from streamvcl._update import update
@@ -52,7 +52,10 @@ class Learner:
             likelihood = Categorical(classes, recipe.smoothing, self.heads.of(classes, device))
 
             def fitted(rows: Rows, replayed: Rows, anchor: Anchor) -> Posterior:
-                objective = Objective(self.network, likelihood, rows, replayed, anchor, recipe)
+                shift = self._label_shift(known.memory, rows, classes) if replayed else None
+                objective = Objective(
+                    self.network, likelihood, rows, replayed, anchor, recipe, shift
+                )
                 if isinstance(self.solver, PaperSolver):
                     return paper_update(objective, self.solver, rng, is_early=t <= recipe.n)
                 return update(objective, self.solver, rng)
@@ -128,5 +131,11 @@ class Learner:
         if self.recipe.rehearsal is Rehearsal.UNWEIGHTED:
             return known.memory.rows
         owed = [a_i * weight for a_i, weight in zip(a[1:], known.chunk_weights, strict=True)]
-        weights = self.replay._weights(known.memory, owed, chunk).astype(np.float32)
+        weights = self.replay._weights(known.memory, owed).astype(np.float32)
         return replace(known.memory.rows, w=weights)[weights > 0]
+
+    def _label_shift(self, memory: Memory | None, chunk: Rows, classes: int) -> np.ndarray | None:
+        is_weighted = self.recipe.rehearsal is Rehearsal.WEIGHTED
+        if memory and isinstance(self.replay, Reservoir) and is_weighted and not self.heads.tasks:
+            return self.replay._label_shift(memory, chunk, classes)
+        return None

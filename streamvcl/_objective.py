@@ -10,7 +10,7 @@ from torch import Tensor
 
 from streamvcl import _batches
 from streamvcl._evidence import Basis, Evidence, combine
-from streamvcl._layout import split
+from streamvcl._layout import pad, split
 from streamvcl._likelihood import Likelihood
 from streamvcl._network import Network
 from streamvcl._posterior import Anchor
@@ -32,6 +32,7 @@ class Objective(NamedTuple):
     replayed: Rows  # with their weights in the objective
     anchor: Anchor
     recipe: Recipe
+    label_shift: np.ndarray | None = None  # added to the logits of the chunk's rows
 
 
 class DataTerm:
@@ -44,15 +45,21 @@ class DataTerm:
         self, objective: Objective, solver: Effort, rng: np.random.Generator
     ) -> None:
         self.objective, self.solver, self.rng = objective, solver, rng
-        network, _, chunk, replayed, anchor, _ = objective
+        network, _, chunk, replayed, anchor, _, shift = objective
         self.layout, self.device = anchor.frame.layout, anchor.origin.device
         self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
         self.x = network.inputs(Rows.join([chunk, replayed]).x, self.device)
         self.y = torch.from_numpy(np.concatenate([chunk.y, replayed.y])).to(self.device)
 
+        self.shifts = None
+        if shift is not None:
+            shifts = np.zeros((len(self.y), len(shift)), np.float32)
+            shifts[: len(chunk)] = shift
+            self.shifts = torch.from_numpy(shifts).to(self.device)
+
         measured = min(len(chunk), solver.curvature_rows)
         (probe,), (weights,) = self._draw(1, measured, max(measured // 4, solver.replay_batch_size))
-        self.probe = self.x[probe], self.y[probe], weights
+        self.probe = self.x[probe], probe, weights
 
         self.bases = list(anchor.frame.bases)
         if network.starts_with_product and self.bases[0].inputs is not None:
@@ -70,7 +77,7 @@ class DataTerm:
         network.gradient(
             [basis.unrotate(block) for basis, block in zip(self.bases, at, strict=True)],
             self.x.index_select(0, rows),
-            lambda outputs: likelihood.gradient(outputs, y).mul_(weights[:, None]),
+            lambda outputs: likelihood.gradient(self._shifted(outputs, rows), y).mul_(weights[:, None]),
             out,
         )
         for basis, block in zip(self.bases, out, strict=True):
@@ -80,13 +87,14 @@ class DataTerm:
     def value(self, at: Tensor) -> Tensor:
         network, likelihood = self.objective[:2]
         blocks, total = split(at[None], self.layout), at.new_zeros(())
-        for x, y, weights in self._probe_batches():
-            total += likelihood.loss(network.outputs(blocks, x)[0], y) @ weights
+        for x, rows, weights in self._probe_batches():
+            outputs = self._shifted(network.outputs(blocks, x)[0], rows)
+            total += likelihood.loss(outputs, self.y[rows]) @ weights
         return total
 
     def evidence(self, at: Tensor) -> tuple[Evidence, ...]:
         """The anchor's evidence plus the rows' Gauss-Newton curvature over tau."""
-        network, likelihood, _, _, anchor, recipe = self.objective
+        network, likelihood, _, _, anchor, recipe, _ = self.objective
         evidence = anchor.evidence
         if not recipe.tau:
             return evidence
@@ -97,10 +105,15 @@ class DataTerm:
         def feedback(y: Tensor, weights: Tensor, outputs: Tensor) -> Tensor:
             return likelihood.curvature_root(outputs, y, self.rng) * (scale * weights[:, None]).sqrt()
 
-        for x, y, weights in self._probe_batches():
-            taps = network.taps(split(at, self.layout), x, partial(feedback, y, weights))
+        for x, rows, weights in self._probe_batches():
+            taps = network.taps(split(at, self.layout), x, partial(feedback, self.y[rows], weights))
             evidence = tuple(block.plus(*tap) for block, tap in zip(evidence, taps, strict=True))
         return evidence
+
+    def _shifted(self, outputs: Tensor, rows: Tensor) -> Tensor:
+        if self.shifts is None:
+            return outputs
+        return outputs + pad(self.shifts.index_select(0, rows), *outputs.shape)
 
     def _draw(self, count: int, size: int, replay_size: int) -> tuple[Tensor, Tensor]:
         chunk, replayed = self.objective.chunk, self.objective.replayed

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from streamvcl._evidence import Basis, Evidence, combine
+from streamvcl._evidence import Basis, Evidence, Kronecker, combine
 from streamvcl._layout import Layout, join, pad, split
 
 
@@ -103,6 +103,7 @@ def merge(
     for q, c in zip(window[1:], kl_weights[1:], strict=True):
         pull.add_(_times_precision(q.evidence, prior, q.mean - origin, layout), alpha=c)
     centre = frame.rotate(pull) / precision
+    _drop_rounding(centre, precision, evidence, prior, layout)
 
     # An older frame misses stiff directions, and would overshoot in them. So go along the move
     # only to the minimum of the quadratic, which in an exact frame is all the way.
@@ -110,6 +111,23 @@ def merge(
     resistance = move @ _times_precision(evidence, prior, move, layout)
     reach = (move @ pull / resistance.clamp_min(1e-30)).clamp(0, 1)
     return Anchor(evidence, frame, precision, origin, centre * reach, window, kl_weights, prior)
+
+
+def _drop_rounding(
+    centre: Tensor,
+    precision: Tensor,
+    evidence: Sequence[Evidence],
+    prior: Sequence[float],
+    layout: Layout,
+) -> None:
+    """Stay at m where a factor's evidence is lost in the rounding of its largest.
+
+    It may even be negative there, and would push the means apart further at every update.
+    """
+    blocks = zip(split(centre, layout), split(precision, layout), evidence, prior, strict=True)
+    for moves, precisions, block, delta in blocks:
+        if isinstance(block, Kronecker):
+            moves.mul_(precisions - delta > 64 * torch.finfo(centre.dtype).eps * precisions.max())
 
 
 def _times_precision(

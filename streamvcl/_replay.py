@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from streamvcl._config import Config
 from streamvcl._rows import Rows
 
-LEAST_OVERLAP = 0.1
+LARGEST_SHIFT = 100
 
 
 class Memory(NamedTuple):
@@ -49,7 +49,7 @@ class RecentChunks(Config):
             np.concatenate([total, memory.totals])[: self.chunks],
         )
 
-    def _weights(self, memory: Memory, owed: Sequence[float], chunk: Rows) -> np.ndarray:
+    def _weights(self, memory: Memory, owed: Sequence[float]) -> np.ndarray:
         """`owed[i]` is a_(i+1) N_(t-i-1): what the objective gives the chunk of age i."""
         return _share(memory, np.array([*owed, *[0.0] * self.chunks]))
 
@@ -59,7 +59,8 @@ class Reservoir(Config):
 
     Together its rows take the weight that the objective gives to past chunks. The classes share
     that as they shared the stream, so balancing the sample does not skew the probabilities.
-    Against a chunk whose classes overlap little with the stream's, they weigh that much more.
+    A chunk's own mix of classes is put down to the chunk: its rows' logits are shifted by it, so
+    a class that is merely absent is not unlearned.
     """
 
     rows: PositiveInt
@@ -79,11 +80,15 @@ class Reservoir(Config):
         rows = Rows.join([memory.rows[kept[kept < held]], chunk[kept[kept >= held] - held]])
         return Memory(rows, rows.y, keys[kept], totals)
 
-    def _weights(self, memory: Memory, owed: Sequence[float], chunk: Rows) -> np.ndarray:
-        in_stream = memory.totals / memory.totals.sum()
-        in_chunk = np.bincount(chunk.y, chunk.w, len(in_stream)) / chunk.w.sum()
-        overlap = np.minimum(in_stream, in_chunk[: len(in_stream)]).sum()
-        return _share(memory, sum(owed) * in_stream / max(overlap, LEAST_OVERLAP))
+    def _weights(self, memory: Memory, owed: Sequence[float]) -> np.ndarray:
+        return _share(memory, sum(owed) * memory.totals / memory.totals.sum())
+
+    def _label_shift(self, memory: Memory, chunk: Rows, classes: int) -> np.ndarray:
+        """The log-ratio of each class's share of the chunk to its share of the whole stream."""
+        in_chunk = np.bincount(chunk.y, chunk.w, classes)
+        in_stream = in_chunk + np.pad(memory.totals, (0, classes - len(memory.totals)))
+        ratio = (in_chunk + 1) / (in_stream * in_chunk.sum() / in_stream.sum() + 1)
+        return np.log(ratio.clip(1 / LARGEST_SHIFT, LARGEST_SHIFT))
 
 
 def let_go(before: Memory | None, chunk: Rows, keys: np.ndarray, after: Memory) -> Rows:
