@@ -51,6 +51,7 @@ class Watch(NamedTuple):
     alarm: float = 0.0  # a CUSUM of the errors
     suspect: Moments | None = None  # the rows since the alarm went off
     labels: np.ndarray = np.zeros(0)  # how many of the usual rows had each
+    wary: int = 0  # for how many more rows to look for contradictions, after new inputs came
 
     def observe(self, rows: Rows, logits: np.ndarray, past: Rows | None) -> tuple[Self, bool]:
         """Take in rows and what was predicted for them. Say if the concept has changed."""
@@ -64,13 +65,17 @@ class Watch(NamedTuple):
             alarm, calm = float(path[-1]), int(np.argmax(np.append(path, math.inf) > ALARM))
         usual = Moments.of(x[:calm], wrong[:calm]).after(usual, math.exp(-calm / USUAL_ROWS))
         if calm == len(x):
-            return type(self)(usual, alarm, None, labels), False
-        suspect = Moments.of(x[calm:], wrong[calm:]).after(self.suspect)
-        if suspect.rows < SUSPECT_ROWS:
+            watch = type(self)(usual, alarm, None, labels, max(self.wary - len(x), 0))
+            is_wary = self.wary > 0
+        elif (suspect := Moments.of(x[calm:], wrong[calm:]).after(self.suspect)).rows < SUSPECT_ROWS:
             return type(self)(usual, alarm, suspect, labels), False
-        if _inputs_are_new(usual, suspect):
-            return type(self)(), past is not None and _contradict(rows[-SUSPECT_ROWS:], past)
-        return type(self)(), True
+        elif _inputs_are_new(usual, suspect):
+            watch, is_wary = type(self)(wary=USUAL_ROWS), True
+        else:
+            return type(self)(), True
+        if is_wary and past and _contradict(rows[-SUSPECT_ROWS:], past):
+            return type(self)(), True
+        return watch, False
 
 
 def _cusum(start: float, wrong: np.ndarray, usual: Moments | None) -> np.ndarray:
@@ -98,14 +103,17 @@ def _contradict(rows: Rows, past: Rows) -> bool:
     """Whether many `rows` lie among `past` rows, and with other labels than those have."""
     past = past[:: math.ceil(len(past) / MOST_NEIGHBOURS)]
     x = torch.tensor(compress(Rows.join([past, rows]).x))
-    distances = torch.cdist(x, x).numpy()
-    np.fill_diagonal(distances, np.inf)
-    nearest = distances[len(past) :].argmin(1)
-    is_familiar = nearest < len(past)  # a new kind of input is nearest to its own kind
-    if is_familiar.sum() < SUSPECT_ROWS / 3:
+
+    def nearest(members: np.ndarray, among: int) -> np.ndarray:
+        distances = torch.cdist(x[members], x[:among]).numpy()
+        distances[np.arange(len(members)), members] = np.inf
+        return distances.argmin(1)
+
+    neighbours = nearest(np.arange(len(past), len(x)), len(x))
+    is_familiar = neighbours < len(past)  # a new kind of input is nearest to its own kind
+    if is_familiar.sum() < SUSPECT_ROWS / 2:
         return False
-    neighbours = nearest[is_familiar]
-    next_nearest = distances[neighbours, : len(past)].argmin(1)
+    neighbours = neighbours[is_familiar]
     now = np.mean(rows.y[is_familiar] != past.y[neighbours])
-    before = np.mean(past.y[next_nearest] != past.y[neighbours])
+    before = np.mean(past.y[nearest(neighbours, len(past))] != past.y[neighbours])
     return bool(now > before + CONTRADICTED)

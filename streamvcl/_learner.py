@@ -137,5 +137,6 @@ class Learner:
     def _label_shift(self, memory: Memory | None, chunk: Rows, classes: int) -> np.ndarray | None:
         is_weighted = self.recipe.rehearsal is Rehearsal.WEIGHTED
         if memory and isinstance(self.replay, Reservoir) and is_weighted and not self.heads.tasks:
-            return self.replay._label_shift(memory, chunk, classes)
+            shift = self.replay._label_shift(memory, chunk, classes)
+            return shift if shift.any() else None
         return None

@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from streamvcl._config import Config
 from streamvcl._rows import Rows
 
-LARGEST_SHIFT = 100
+FEWEST_MISSED = 5  # a class of which fewer rows were due may be absent by chance
 
 
 class Memory(NamedTuple):
@@ -59,8 +59,7 @@ class Reservoir(Config):
 
     Together its rows take the weight that the objective gives to past chunks. The classes share
     that as they shared the stream, so balancing the sample does not skew the probabilities.
-    A chunk's own mix of classes is put down to the chunk: its rows' logits are shifted by it, so
-    a class that is merely absent is not unlearned.
+    A chunk is not held against a class that it lacks: in its rows, that class's logit is lowered.
     """
 
     rows: PositiveInt
@@ -84,11 +83,11 @@ class Reservoir(Config):
         return _share(memory, sum(owed) * memory.totals / memory.totals.sum())
 
     def _label_shift(self, memory: Memory, chunk: Rows, classes: int) -> np.ndarray:
-        """The log-ratio of each class's share of the chunk to its share of the whole stream."""
-        in_chunk = np.bincount(chunk.y, chunk.w, classes)
-        in_stream = in_chunk + np.pad(memory.totals, (0, classes - len(memory.totals)))
-        ratio = (in_chunk + 1) / (in_stream * in_chunk.sum() / in_stream.sum() + 1)
-        return np.log(ratio.clip(1 / LARGEST_SHIFT, LARGEST_SHIFT))
+        """Lower each class that the chunk lacks, by the log of how many rows of it were due."""
+        in_chunk = np.bincount(chunk.y, minlength=classes)
+        shares = np.pad(memory.totals, (0, classes - len(memory.totals))) / memory.totals.sum()
+        due = shares * len(chunk)
+        return -np.log1p(due) * (in_chunk == 0) * (due > FEWEST_MISSED)
 
 
 def let_go(before: Memory | None, chunk: Rows, keys: np.ndarray, after: Memory) -> Rows:

@@ -14,10 +14,11 @@ from streamvcl._rows import Rows
 
 MOST_ROWS = 128
 FITTED_ROWS = 64  # of each chunk
-FADING = np.array([0.0, 0.7, 0.95])[:, None] ** np.arange(MOST_ROWS)[::-1]  # the newest is last
+FADING = np.array([0.0, 0.7, 0.98])[:, None] ** np.arange(MOST_ROWS)[::-1]  # the newest is last
 FIRST_WEIGHTS = np.array([1.0, 0.0, 0.0, 0.0, 2.0])
 HALF_LIFE = 2000  # rows, for the evidence on the five weights
 PRIOR_PRECISION = 1.0
+RAREST = 0.02
 
 
 def reach(features: int) -> int:
@@ -68,7 +69,7 @@ class ShortTerm(NamedTuple):
         says = np.empty((len(x), 4, len(voters.x)))
         says[:, :3] = FADING[:, -len(voters.x) :]
         says[:, 3] = _closeness(x, voters.x)
-        return self.weights[0] * logits + self.weights[1:] @ _shares(says @ voters.ballots)
+        return self.weights[0] * logits + self.weights[1:] @ _scores(says @ voters.ballots)
 
     def fitted(self, logits: np.ndarray, chunk: Rows, keep: int) -> Self:
         """Refit the weights on the chunk's last rows, given their logits from before the update."""
@@ -79,7 +80,7 @@ class ShortTerm(NamedTuple):
         assert voters is not None
         by_age, ballots = _fading_votes(len(rows), len(voters), span), _ballots(voters, classes)
         by_distance = _closeness(rows.x, voters.x) * (by_age[:, -1] > 0)
-        votes = _shares(np.concatenate([by_age @ ballots, by_distance[:, None] @ ballots], 1))
+        votes = _scores(np.concatenate([by_age @ ballots, by_distance[:, None] @ ballots], 1))
         scores = np.concatenate([logits[:, None], votes], 1)  # rows, five, classes
 
         past = self.precision * 0.5 ** (len(rows) / HALF_LIFE)
@@ -99,6 +100,13 @@ class ShortTerm(NamedTuple):
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     return _shares(np.exp(logits - np.maximum.reduce(logits, -1, keepdims=True)))
+
+
+def _scores(votes: np.ndarray) -> np.ndarray:
+    """The slow average is a prior over the classes, and so belongs with logits as a logarithm."""
+    shares = _shares(votes)
+    np.log(shares[:, 2] + RAREST, out=shares[:, 2])
+    return shares
 
 
 def _shares(votes: np.ndarray) -> np.ndarray:
