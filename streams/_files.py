@@ -81,7 +81,9 @@ def cifar100(data: Folder) -> tuple[Arrays, Arrays]:
 def tiny_imagenet(data: Folder) -> tuple[Arrays, Arrays]:
     """Its validation images are the held-out ones, since its test images have no labels."""
     with zipfile.ZipFile(_find(data, "tiny-imagenet-200.zip", "Stanford's CS231n")) as archive:
-        images = sorted(PurePosixPath(name) for name in archive.namelist() if name.endswith(".JPEG"))
+        images = sorted(
+            PurePosixPath(name) for name in archive.namelist() if name.endswith(".JPEG")
+        )
         train = {path: path.parts[2] for path in images if path.parts[1] == "train"}
         lines = archive.read("tiny-imagenet-200/val/val_annotations.txt").decode().splitlines()
         folder = PurePosixPath("tiny-imagenet-200/val/images")
@@ -101,7 +103,10 @@ class _ArrayUnpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         is_array = name in ("_reconstruct", "_frombuffer", "ndarray", "dtype")
-        if (module.split(".")[0] == "numpy" and is_array) or (module, name) == ("_codecs", "encode"):
+        if (module.split(".")[0] == "numpy" and is_array) or (module, name) == (
+            "_codecs",
+            "encode",
+        ):
             return super().find_class(module.replace("numpy.core", "numpy._core"), name)
         raise pickle.UnpicklingError(f"not a CIFAR-100 file: it refers to {module}.{name}")
 

@@ -103,7 +103,9 @@ class ClassIncremental(TaskStream):
         seed: int = 0,
     ) -> None:
         rng = np.random.default_rng(seed)
-        tasks = (_grouped(part, groups, rng, relabel=False) for part in _train_and_test(train, test))
+        tasks = (
+            _grouped(part, groups, rng, relabel=False) for part in _train_and_test(train, test)
+        )
         super().__init__(next(tasks), next(tasks), change, rng)
 
 
@@ -145,7 +147,9 @@ def _grouped(
         raise ValueError("groups must name the classes of at least one task")
     for group in groups:
         matches = np.stack([y == label for label in group], 1)
-        if absent := [label for label, rows in zip(group, matches.T, strict=True) if not rows.any()]:
+        if absent := [
+            label for label, rows in zip(group, matches.T, strict=True) if not rows.any()
+        ]:
             raise ValueError(f"class {absent[0]!r} in groups has no training or no held-out rows")
         rows = rng.permutation(np.flatnonzero(matches.any(1)))
         tasks.append(Task(X, rows, matches[rows].argmax(1) if relabel else y[rows]))

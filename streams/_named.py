@@ -95,7 +95,9 @@ class SplitTinyImageNet(Split):
     def __init__(self, seed: int = 0, *, data: Folder = None, validation: bool = False) -> None:
         train, test = _parts(_files.tiny_imagenet(data), validation)
         classes = np.random.default_rng(seed).permutation(np.unique(train[1]))
-        super().__init__(train, test, groups=classes.reshape(10, -1).tolist(), heads=True, seed=seed)
+        super().__init__(
+            train, test, groups=classes.reshape(10, -1).tolist(), heads=True, seed=seed
+        )
 
 
 class PermutedDigits(Permuted):
@@ -115,7 +117,9 @@ class PermutedDigits(Permuted):
         from sklearn.datasets import load_digits  # slow to import
 
         X, y = load_digits(return_X_y=True)
-        super().__init__(((X / 16).astype(np.float32), y), n_tasks=n_tasks, change=change, seed=seed)
+        super().__init__(
+            ((X / 16).astype(np.float32), y), n_tasks=n_tasks, change=change, seed=seed
+        )
 
 
 def _parts(parts: tuple[Arrays, Arrays], validation: bool) -> tuple[Arrays, Arrays]:

@@ -2,16 +2,23 @@
 
 from streamvcl import methods
 from streamvcl._classifier import ContinualClassifier
+from streamvcl._evaluation import evaluate
 from streamvcl._pipelines import flush, predict_uncertainty
 from streamvcl._replay import RecentChunks
+from streamvcl._scores import Evaluation
 from streamvcl._solver import PaperSolver, Solver
+from streamvcl._sweep import Sweep, sweep
 
 __all__ = [
     "ContinualClassifier",
+    "Evaluation",
     "PaperSolver",
     "RecentChunks",
     "Solver",
+    "Sweep",
+    "evaluate",
     "flush",
     "methods",
     "predict_uncertainty",
+    "sweep",
 ]

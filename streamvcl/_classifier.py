@@ -120,8 +120,13 @@ class ContinualClassifier(base.MiniBatchClassifier):
         if known := progress.known:
             progress = progress._replace(known=known.to(device_for(len(known.window[0].mean))))
         recipe, heads = settings.method._recipe(), Heads(len(self.classes or ()))
-        network, replay = module or MLP(settings.hidden), settings.replay if recipe.replays else None
-        learner = Learner(network, recipe, settings.solver, replay, heads, settings.seed, device_for)
+        network, replay = (
+            module or MLP(settings.hidden),
+            settings.replay if recipe.replays else None,
+        )
+        learner = Learner(
+            network, recipe, settings.solver, replay, heads, settings.seed, device_for
+        )
         self._encoding = Encoding(module, heads)
         self._engine = Engine(settings, learner, progress, pending)
 

@@ -1,6 +1,6 @@
 """The command line."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from streamvcl import _bench, _demo, methods
-from streamvcl._benchmarks import BENCHMARKS
+from streamvcl import _bench, _demo, _report, methods
+from streamvcl._benchmarks import ALEXNETS, BENCHMARKS
 from streamvcl._devices import resolve_device
 
 app = typer.Typer(
@@ -32,44 +32,67 @@ def bench(
     method: Annotated[
         list[str] | None,
         typer.Option(
-            help=f"One of {', '.join(methods._BY_NAME)}. May be repeated.", show_default="td-vcl"
+            help=f"One of {', '.join(methods._BY_NAME)}, or all. May be repeated.",
+            show_default="td-vcl",
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each method.")] = 3,
     data: Annotated[
         Path | None,
-        typer.Option(help="The folder that holds MNIST/raw.", show_default="River's data folder"),
+        typer.Option(help="The folder that holds the data.", show_default="River's data folder"),
     ] = None,
     out: Out = Path("out"),
     validation: Annotated[
         bool, typer.Option("--validation", help="Score on held-out training rows, for tuning.")
     ] = False,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    network: Annotated[
+        str | None,
+        typer.Option(
+            help=f"For CIFAR and Tiny ImageNet: {' or '.join(ALEXNETS)}.",
+            show_default="compact-alexnet",
+        ),
+    ] = None,
+    workers: Annotated[int, typer.Option(min=1, help="Runs at once; more need Ray.")] = 1,
+    address: Annotated[str | None, typer.Option(help="A Ray cluster to run on.")] = None,
 ) -> None:
-    """Run methods on one of the paper's benchmarks."""
+    """Run methods on one of the paper's benchmarks. Runs that --out holds are not repeated."""
     with _reporting(ValueError):
-        if benchmark not in BENCHMARKS:
-            raise ValueError(f"BENCHMARK must be one of {', '.join(BENCHMARKS)}, not {benchmark!r}")
-        names = [methods._resolve(name).name for name in dict.fromkeys(method or ["td-vcl"])]
-        resolve_device(device)
-    with _reporting(OSError):
-        _bench.bench(
-            benchmark,
-            names,
-            seeds=seeds,
+        _choose("BENCHMARK", benchmark, BENCHMARKS)
+        names = [_choose("--method", m, [*methods._BY_NAME, "all"]) for m in method or ["td-vcl"]]
+        names = list(methods._BY_NAME if "all" in names else dict.fromkeys(names))
+        if BENCHMARKS[benchmark].hidden is None:
+            network = _choose("--network", network or "compact-alexnet", ALEXNETS)
+        elif network:
+            raise ValueError(f"{benchmark} has its own network, and takes no --network")
+        if address is None:
+            resolve_device(device)
+    console, jobs = Console(), _bench.plan(benchmark, names, seeds, validation, network)
+    with _reporting(OSError, ImportError):
+        runs = _bench.bench(
+            jobs,
             data=data,
             out=out,
-            validation=validation,
             device=device,
-            console=Console(),
+            workers=workers,
+            address=address,
+            console=console,
         )
+        console.print(_report.table(runs))
+        typer.echo(f"Wrote results.json, {' and '.join(_report.draw(runs, out))} to {out}")
+
+
+def _choose(what: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"{what} must be one of {', '.join(choices)}; not {value!r}")
+    return value
 
 
 @contextmanager
-def _reporting(kind: type[Exception]) -> Iterator[None]:
+def _reporting(*kinds: type[Exception]) -> Iterator[None]:
     """Show a mistake of the user's as one line rather than a traceback."""
     try:
         yield
-    except kind as error:
+    except kinds as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None

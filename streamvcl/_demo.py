@@ -6,9 +6,10 @@ from rich.console import Console
 from rich.table import Table
 
 import streams
+from streamvcl._bench import follow
 from streamvcl._classifier import ContinualClassifier
-from streamvcl._evaluation import follow
-from streamvcl._plots import plot_tasks
+from streamvcl._plots import plot_panels
+from streamvcl._report import since_learned
 from streamvcl._solver import Solver
 
 TASKS = 8
@@ -17,7 +18,8 @@ CONTESTANTS = {"plain network": "online-mle", "TD-VCL": "td-vcl", "Kronecker TD-
 
 def demo(out: Path, console: Console) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    stream = streams.PermutedDigits(n_tasks=TASKS)
+    stream = streams.PermutedDigits(n_tasks=TASKS).without_boundaries()
+    half_a_task = stream.task_ends[0] // 2
     console.print(
         f"Handwritten digits whose pixels are shuffled anew {TASKS - 1} times. "
         "No learner is told when."
@@ -28,13 +30,16 @@ def demo(out: Path, console: Console) -> None:
             (100, 100), method, chunk_size=200, replay=200, solver=Solver(min_steps=30), seed=0
         )
         with console.status(f"Training the {name}"):
-            runs[name] = follow(model, stream, tests=2 * TASKS)
+            runs[name] = follow(model, stream, range(half_a_task, stream.n_samples, half_a_task))
 
     table = Table("task", *runs, title="Held-out accuracy at the end")
-    for task in range(TASKS):
-        cells = [f"{run.accuracy[-1][task]:.2f}" for run in runs.values()]
-        table.add_row(str(task + 1), *cells, end_section=task == TASKS - 1)
-    table.add_row("mean", *(f"{run.final:.2f}" for run in runs.values()))
+    tasks = list(runs["TD-VCL"].held_out)
+    for number, task in enumerate(tasks, 1):
+        cells = [f"{run.held_out[task][-1]:.2f}" for run in runs.values()]
+        table.add_row(str(number), *cells, end_section=number == TASKS)
+    table.add_row("mean", *(f"{run.final_accuracy:.2f}" for run in runs.values()))
     console.print(table)
-    plot_tasks({name: [run] for name, run in runs.items()}, "Permuted digits", out / "demo.png")
+    panels = {name: {t: since_learned([run], t) for t in tasks} for name, run in runs.items()}
+    title = "Permuted digits: each task's held-out accuracy, once it has been seen"
+    plot_panels(panels, title, are_tasks=True).savefig(out / "demo.png")
     console.print(f"Wrote {out / 'demo.png'}", markup=False, highlight=False)

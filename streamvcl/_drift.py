@@ -67,7 +67,9 @@ class Watch(NamedTuple):
         if calm == len(x):
             watch = type(self)(usual, alarm, None, labels, max(self.wary - len(x), 0))
             is_wary = self.wary > 0
-        elif (suspect := Moments.of(x[calm:], wrong[calm:]).after(self.suspect)).rows < SUSPECT_ROWS:
+        elif (
+            suspect := Moments.of(x[calm:], wrong[calm:]).after(self.suspect)
+        ).rows < SUSPECT_ROWS:
             return type(self)(usual, alarm, suspect, labels), False
         elif _inputs_are_new(usual, suspect):
             watch, is_wary = type(self)(wary=USUAL_ROWS), True

@@ -1,62 +1,155 @@
-"""Held-out accuracy along a stream."""
+"""Evaluates any River classifier on any stream, without task boundaries."""
 
+import itertools
+import math
 import time
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+
+from streamvcl._adapter import Adapter, Answer, Item
+from streamvcl._scores import Evaluation
+
+BINS = 15  # of confidence, for the calibration error
+LEAST_PROBABILITY = 1e-15  # what the log loss takes for a label that was ruled out or left out
 
 
-class Stream(Protocol):
-    n_samples: int
+def evaluate(
+    model: Any,
+    stream: Iterable[tuple[Any, ...]],
+    held_out: Mapping[str, Any] | None = None,
+    *,
+    every: int | Iterable[int] = 1000,
+    learned_at: Mapping[str, int] | None = None,
+    test_then_train: bool = True,
+) -> Evaluation:
+    """Train a River classifier on a stream, and score it along the way.
 
-    @property
-    def boundaries(self) -> tuple[int, ...]: ...
+    The model only learns the stream and predicts. It is never flushed or told of a boundary.
 
-    def iter_batches(self, size: int) -> Any: ...
+    Parameters
+    ----------
+    model
+        Any River classifier or pipeline. It is trained in place.
+    stream
+        Rows `(x, y)` or batches `(X, y)`. A third item holds keywords, such as `w` or `task`.
+    held_out
+        Named sets to score at each check: a batch `(X, y)`, or a list of rows.
+    every
+        The rows between checks, or the row counts at which to check. A check waits for the end of
+        a batch, and there is always one at the end of the stream.
+    learned_at
+        For the held-out sets where you know it, the row count by which their kind of data has
+        been seen. The model is not told.
+    test_then_train
+        Whether to predict each row or batch before it is learned.
 
-    def iter_test_sets(self) -> Any: ...
+    Examples
+    --------
+    >>> from river import datasets, tree
+    >>> result = evaluate(tree.HoeffdingTreeClassifier(), datasets.Phishing())
+    >>> round(result.accuracy, 2)
+    0.88
 
-
-class Trajectory(BaseModel):
-    rows: list[int]  # how many had been delivered at each test
-    accuracy: list[list[float]]  # tests by tasks
-    train_seconds: float
-
-    @property
-    def final(self) -> float:
-        return float(np.mean(self.accuracy[-1]))
-
-
-BATCH_SIZE = 1000
-ROWS_ALONG_THE_WAY = 1000  # of each test set; the last test uses them all
-
-
-def follow(
-    model: Any, stream: Stream, tests: int, advance: Callable[[int], object] = lambda rows: None
-) -> Trajectory:
-    """Train on `stream` and test on every task `tests` times, evenly spaced.
-
-    The model is flushed only at the boundaries that the stream reveals, and at its end.
     """
-    glimpses = [
-        (X[:ROWS_ALONG_THE_WAY].copy(), y[:ROWS_ALONG_THE_WAY]) for X, y in stream.iter_test_sets()
+    if isinstance(every, int | np.integer) and every < 1:
+        raise ValueError(f"every must be at least 1, not {every}")
+    counts = itertools.count(every, every) if isinstance(every, int | np.integer) else sorted(every)
+    sets = {str(name): _items(name, rows) for name, rows in (held_out or {}).items()}
+    ends = {str(name): rows for name, rows in (learned_at or {}).items()}
+    if unknown := ends.keys() - sets.keys():
+        raise ValueError(f"learned_at names {min(unknown)!r}, which is not in held_out")
+    adapter, tally, checks = Adapter(model), Tally(), itertools.chain(counts, [math.inf])
+    result = Evaluation(rows=[], train_seconds=0, held_out={n: [] for n in sets}, learned_at=ends)
+
+    def check() -> None:
+        result.rows.append(seen)
+        result.recent_accuracy.append(tally.end_interval())
+        for name, items in sets.items():
+            result.held_out[name].append(_accuracy(adapter, items))
+
+    seen, due = 0, next(checks)
+    for item in stream:
+        for part in adapter.parts(Item(*item)):
+            labels, wants_labels = part.labels, True
+            if test_then_train or adapter.is_active:
+                answers, wants_labels = adapter.predict(part)
+                tally.add(answers, labels)
+            started = time.perf_counter()
+            if wants_labels:
+                adapter.learn(part)
+            result.train_seconds += time.perf_counter() - started
+            seen += len(labels)
+            if seen >= due:
+                check()
+                due = next(count for count in checks if count > seen)
+    if not seen:
+        raise ValueError("the stream has no rows. Is it an iterator that was already used up?")
+    if result.rows[-1:] != [seen]:
+        check()
+    return result.model_copy(update=tally.figures())
+
+
+def held_out_accuracy(model: Any, batch: tuple[Any, ...]) -> float:
+    return _accuracy(Adapter(model), [Item(*batch)])
+
+
+class Tally:
+    """Test-then-train sums. As in River, a row with no answer is left out."""
+
+    def __init__(self) -> None:
+        self.answered = self.hits = self.with_probabilities = 0
+        self.loss = 0.0
+        self.overconfidence = [0.0] * BINS
+        self._before = 0, 0
+
+    def add(self, answers: list[Answer], labels: list[Hashable]) -> None:
+        for answer, label in zip(answers, labels, strict=True):
+            if not answer:
+                continue
+            best = _best(answer)
+            hit, confidence = bool(best == label), answer[best]
+            self.answered += 1
+            self.hits += hit
+            if confidence is not None:
+                self.with_probabilities += 1
+                self.loss -= math.log(max(answer.get(label) or 0, LEAST_PROBABILITY))
+                self.overconfidence[min(int(confidence * BINS), BINS - 1)] += confidence - hit
+
+    def end_interval(self) -> float | None:
+        (answered, hits), self._before = self._before, (self.answered, self.hits)
+        return (self.hits - hits) / (self.answered - answered) if self.answered > answered else None
+
+    def figures(self) -> dict[str, float]:
+        figures: dict[str, float] = {"answered": self.answered}
+        if self.answered:
+            figures["accuracy"] = self.hits / self.answered
+        if rows := self.with_probabilities:
+            figures["log_loss"] = self.loss / rows
+            figures["calibration_error"] = float(sum(map(abs, self.overconfidence))) / rows
+        return figures
+
+
+def _items(name: str, rows: Any) -> list[Item]:
+    items = [Item(*rows)] if isinstance(rows, tuple) else [Item(*row) for row in rows]
+    if not any(item.labels for item in items):
+        raise ValueError(f"held-out set {name!r} has no rows")
+    return items
+
+
+def _accuracy(adapter: Adapter, items: list[Item]) -> float:
+    """Here a row with no answer counts as wrong."""
+    if adapter.is_active:  # asking it would draw on its random numbers
+        adapter = Adapter(adapter.model.classifier)
+    hits = [
+        bool(answer) and _best(answer) == label
+        for item in items
+        for part in adapter.parts(item)
+        for answer, label in zip(adapter.predict(part)[0], part.labels, strict=True)
     ]
-    result, seen = Trajectory(rows=[], accuracy=[], train_seconds=0), 0
-    for X, y in stream.iter_batches(min(BATCH_SIZE, max(stream.n_samples // tests, 1))):
-        seen += len(y)
-        is_last = seen == stream.n_samples
-        started = time.perf_counter()
-        model.learn_many(X, y)
-        if is_last or seen in stream.boundaries:
-            model.flush()
-        result.train_seconds += time.perf_counter() - started
-        if seen * tests >= (len(result.rows) + 1) * stream.n_samples:
-            test_sets = stream.iter_test_sets() if is_last else glimpses
-            result.rows.append(seen)
-            result.accuracy.append(
-                [float(np.mean(model.predict_many(X) == y)) for X, y in test_sets]
-            )
-        advance(len(y))
-    return result
+    return float(np.mean(hits))
+
+
+def _best(answer: Answer) -> Hashable:
+    return max(answer, key=lambda label: answer[label] or 0)

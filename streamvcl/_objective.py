@@ -41,9 +41,7 @@ class DataTerm:
     The rows move to the device once. Nothing here waits for it or reads a value back.
     """
 
-    def __init__(
-        self, objective: Objective, solver: Effort, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, objective: Objective, solver: Effort, rng: np.random.Generator) -> None:
         self.objective, self.solver, self.rng = objective, solver, rng
         network, _, chunk, replayed, anchor, _, shift = objective
         self.layout, self.device = anchor.frame.layout, anchor.origin.device
@@ -77,7 +75,9 @@ class DataTerm:
         network.gradient(
             [basis.unrotate(block) for basis, block in zip(self.bases, at, strict=True)],
             self.x.index_select(0, rows),
-            lambda outputs: likelihood.gradient(self._shifted(outputs, rows), y).mul_(weights[:, None]),
+            lambda outputs: likelihood.gradient(self._shifted(outputs, rows), y).mul_(
+                weights[:, None]
+            ),
             out,
         )
         for basis, block in zip(self.bases, out, strict=True):
@@ -103,7 +103,9 @@ class DataTerm:
         scale = self.total_weight * recipe.strength / recipe.tau
 
         def feedback(y: Tensor, weights: Tensor, outputs: Tensor) -> Tensor:
-            return likelihood.curvature_root(outputs, y, self.rng) * (scale * weights[:, None]).sqrt()
+            return (
+                likelihood.curvature_root(outputs, y, self.rng) * (scale * weights[:, None]).sqrt()
+            )
 
         for x, rows, weights in self._probe_batches():
             taps = network.taps(split(at, self.layout), x, partial(feedback, self.y[rows], weights))

@@ -119,7 +119,9 @@ class UnitPenalty:
         precisions = self._unit_precisions(q)
         squares = [p / delta for p, delta in zip(precisions, self.anchor.prior, strict=True)]
         sources = [None, *squares[:-1]]
-        stiffness = join([_joined(*each) for each in zip(self.layout, squares, sources, strict=True)])
+        stiffness = join(
+            [_joined(*each) for each in zip(self.layout, squares, sources, strict=True)]
+        )
         own = join([_joined(b, units, None) for b, units in zip(self.layout, squares, strict=True)])
         return Past(
             q.mean,
@@ -138,7 +140,9 @@ class UnitPenalty:
 
     def _spread(self, per_unit: Tensor, to_bias: float) -> Tensor:
         matrices = []
-        for units, block in zip(per_unit.split([b.rows for b in self.layout]), self.layout, strict=True):
+        for units, block in zip(
+            per_unit.split([b.rows for b in self.layout]), self.layout, strict=True
+        ):
             matrices.append(units[:, None].repeat(1, block.columns))
             matrices[-1][:, : min(block.biases, block.columns - 1)] = to_bias
         return join(matrices)

@@ -103,14 +103,18 @@ def from_state(state: State) -> dict[str, Any]:
 
 
 def write(state: State, path: str | os.PathLike[str]) -> None:
-    """Write beside the file and then rename, so that a crash leaves the old one whole."""
     tree = json.dumps(state["tree"], default=_plain_scalar)
     metadata = {"streamvcl_format": str(state["format"]), "tree": tree}
+    write_atomically(safetensors.numpy.save(state["arrays"], metadata), path)
+
+
+def write_atomically(content: bytes, path: str | os.PathLike[str]) -> None:
+    """Write beside the file and then rename, so that a crash leaves the old one whole."""
     path = Path(path).resolve()
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with open(partial, "wb") as file:
-            file.write(safetensors.numpy.save(state["arrays"], metadata))
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

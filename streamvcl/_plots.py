@@ -1,30 +1,60 @@
 """Pictures of accuracy along a stream."""
 
+import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, ticker
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from streamvcl._evaluation import Trajectory
+Curve = tuple[Sequence[int], Any]  # row counts, and the accuracy at each; NaN or None for none
 
 
-def plot_tasks(by_method: Mapping[str, Sequence[Trajectory]], title: str, path: Path) -> None:
-    """A panel per method and a line per task, from when the task has been seen; mean of runs."""
-    figure = Figure(figsize=(1.5 + 4 * len(by_method), 3.6), layout="constrained")
-    panels = figure.subplots(1, len(by_method), sharey=True, squeeze=False)[0]
-    for panel, (method, runs) in zip(panels, by_method.items(), strict=True):
-        rows, accuracy = np.array(runs[0].rows), np.mean([run.accuracy for run in runs], axis=0)
-        tasks = accuracy.shape[1]
-        for task, colour in enumerate(colormaps["viridis"](np.linspace(0, 0.9, tasks))):
-            seen = rows * tasks >= (task + 1) * rows[-1]
-            label = f"task {task + 1}"
-            panel.plot(rows[seen], accuracy[seen, task], ".-", color=colour, label=label)
-        panel.set(title=f"{method}: {accuracy[-1].mean():.3f} at the end", xlabel="rows seen")
-        panel.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
-        panel.grid(alpha=0.3)
-    panels[0].set(ylabel="held-out accuracy", ylim=(None, 1))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    figure.suptitle(title)
-    figure.savefig(path, dpi=120)
+def plot_evaluation(
+    rows: list[int], recent: list[float | None], held_out: Mapping[str, list[float]]
+) -> Figure:
+    panels: dict[str, dict[str, Curve]] = {}
+    if any(score is not None for score in recent) or not held_out:
+        panels["test-then-train, since the last check"] = {"": (rows, recent)}
+    if held_out:
+        panels["held-out sets"] = {name: (rows, scores) for name, scores in held_out.items()}
+    return plot_panels(panels)
+
+
+def plot_panels(
+    panels: Mapping[str, Mapping[str, Curve]], title: str = "", *, are_tasks: bool = False
+) -> Figure:
+    """Each panel has named curves, and the last one's names make the legend."""
+    columns = min(len(panels), 5)
+    lines, width = (
+        math.ceil(len(panels) / columns),
+        6 if columns == 1 else 4 if columns < 4 else 2.6,
+    )
+    figure = Figure((1.5 + width * columns, 1.2 + 2.6 * lines), dpi=120, layout="constrained")
+    grid = figure.subplots(lines, columns, sharex=True, sharey=True, squeeze=False)
+    for axes, (name, curves) in zip(grid.flat, panels.items(), strict=False):
+        _draw(axes, curves, are_tasks)
+        axes.set_title(name, fontsize="medium", parse_math=False)
+    figure.supxlabel("rows seen", fontsize="medium")
+    figure.supylabel("accuracy", fontsize="medium")
+    if title:
+        figure.suptitle(title, parse_math=False)
+    if any(curves):
+        legend = figure.legend(axes.lines, [*curves], loc="outside right center", frameon=False)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+    return figure
+
+
+def _draw(axes: Axes, curves: Mapping[str, Curve], are_tasks: bool) -> None:
+    colours = colormaps["tab10" if len(curves) <= 10 else "tab20"](np.arange(len(curves)) % 20)
+    if are_tasks:  # they have an order
+        colours = colormaps["viridis"](np.linspace(0, 0.9, len(curves)))
+    if list(curves) == [""]:
+        colours = np.array([[0.2, 0.2, 0.2, 1]])
+    for (rows, accuracy), colour in zip(curves.values(), colours, strict=True):
+        axes.plot(rows, np.array(accuracy, float), ".-", color=colour)
+    axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    axes.grid(alpha=0.3)

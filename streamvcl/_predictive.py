@@ -17,7 +17,6 @@ from streamvcl._random import Purpose, normal, rng_for
 from streamvcl._rows import widen
 
 
-
 class Predictive:
     """Draws `samples` networks from the latest posterior, or takes its mean if that is 0."""
 

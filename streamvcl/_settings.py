@@ -62,7 +62,9 @@ def _solver(solver: Any, method: methods.Method) -> Solver | PaperSolver:
     if not isinstance(solver, Solver | PaperSolver):
         raise TypeError(f"solver must be a streamvcl.Solver or PaperSolver, not {solver!r}")
     if recipe.steps_on_variances and isinstance(solver, Solver):
-        raise ValueError(f"{method.name} learns its variances by steps: solver must be a PaperSolver")
+        raise ValueError(
+            f"{method.name} learns its variances by steps: solver must be a PaperSolver"
+        )
     if recipe.factored and isinstance(solver, PaperSolver):
         raise ValueError(f"{method.name} has no variance per weight: solver must be a Solver")
     return solver

@@ -153,7 +153,9 @@ class UCB(Method):
     prior_log_variance: _LogVariance | None = None
 
     def _recipe(self) -> _Recipe:
-        return _Recipe(tau=self.tau, prior_log_variance=self.prior_log_variance, step_alpha=self.alpha)
+        return _Recipe(
+            tau=self.tau, prior_log_variance=self.prior_log_variance, step_alpha=self.alpha
+        )
 
 
 class TDUCB(UCB):

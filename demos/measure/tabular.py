@@ -65,7 +65,10 @@ def main(data, *names):
         print(f"{name:20}  all rows  last 2/3  us a row  over ARF")
         for label, runs in results.items():
             whole, late, cost = np.mean(runs, axis=0)
-            print(f"  {label:18}{whole:10.3f}{late:10.3f}{cost:10.0f}{cost / arf_cost:10.2f}", flush=True)
+            print(
+                f"  {label:18}{whole:10.3f}{late:10.3f}{cost:10.0f}{cost / arf_cost:10.2f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
