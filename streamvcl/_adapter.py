@@ -32,6 +32,7 @@ class Item(NamedTuple):
         if self.is_row:
             yield self
             return
+        xs: list[Any]
         if (frame := _tables.as_frame(self.x)) is not None:
             xs = frame.rows(named=True)
         elif (array := np.asarray(self.x)).ndim == 1:

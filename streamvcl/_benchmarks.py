@@ -17,7 +17,7 @@ UNTIL_FLUSHED = 10**9  # a chunk size that leaves the cuts to the task boundarie
 
 # Final accuracy in hundredths, as (mean, two standard deviations), on: streaming permuted MNIST,
 # permuted MNIST, split MNIST, split notMNIST, CIFAR100-10 and TinyImageNet-10.
-_PAPER = {
+_PAPER: dict[str, list[tuple[int, ...]]] = {
     "online-mle": [(54, 9), (40, 8), (57, 6), (51, 4), (52, 4), (44, 3)],
     "batch-mle": [(64, 9), (51, 6), (59, 3), (50, 6), (54, 7), (51, 3)],
     "vcl": [(82, 5), (78, 4), (64, 11), (51, 6), (66, 1), (51, 2)],
@@ -55,7 +55,8 @@ class Benchmark(NamedTuple):
     def model(
         self, method: str, stream: Any, seed: int, device: str, alexnet: str | None = None
     ) -> ContinualClassifier:
-        tasks, network = len(stream.task_ends), self.hidden
+        tasks = len(stream.task_ends)
+        network: tuple[int, ...] | torch.nn.Module | None = self.hidden
         chosen, solver = self.settings(method)
         if network is None:
             side = next(stream.iter_batches(1))[0].shape[-1]

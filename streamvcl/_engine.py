@@ -30,6 +30,12 @@ class Progress(NamedTuple):
 
 
 class Engine:
+    progress: Progress
+    pending: Pending
+    _length: int  # of the chunk being filled
+    _voters: Voters | None
+    _voters_read: int  # how many of the pending rows they have taken in
+
     def __init__(
         self, settings: Settings, learner: Learner, progress: Progress, pending: Pending
     ) -> None:
@@ -86,8 +92,7 @@ class Engine:
         length = chunk_length(mean, self.settings.seed, known.updates if known else 0)
         self.progress, self.pending = progress, pending
         self._length = length * (1 + progress.failures)
-        self._voters: Voters | None = None
-        self._voters_read = 0
+        self._voters, self._voters_read = None, 0
 
     def _learn(self, length: int) -> None:
         known = self.progress.known

@@ -4,7 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -150,7 +150,7 @@ class ModuleNetwork:
     def _plain_layers(self) -> dict[nn.Module, tuple[str, ...]]:
         """Linear and convolutional layers that alone own a trainable weight, with its names."""
         owners = Counter(p for m in self.module.modules() for p in m.parameters(recurse=False))
-        names = {p: name for name, p in self.parameters.items() if owners[p] == 1}
+        names: dict[Tensor, str] = {p: n for n, p in self.parameters.items() if owners[p] == 1}
         return {
             layer: tuple(names[p] for p in (layer.bias, layer.weight) if p in names)
             for layer in self.module.modules()
@@ -186,7 +186,8 @@ def _tap(part: Part, a: Tensor, g: Tensor) -> Tap:
         # Convolving with the identity gives each position's patch, whatever the padding.
         kernel = layer.weight.shape[1:]
         identity = torch.eye(kernel.numel(), dtype=a.dtype, device=a.device).view(-1, *kernel)
-        patches = functional_call(layer, {"weight": identity, "bias": None}, (a,))
+        values: dict[str, Any] = {"weight": identity, "bias": None}
+        patches = functional_call(layer, values, (a,))
         a, g = patches.movedim(-len(kernel), -1), g.movedim(-len(kernel), -1)
     a, g = a.reshape(-1, a.shape[-1]), g.reshape(-1, g.shape[-1])
     return Tap(torch.constant_pad_nd(a, (len(part.names) - 1, 0), 1.0), g)

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from logging import ERROR
 from typing import Any, TypeVar
+from unittest import mock
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -12,7 +14,7 @@ Result = TypeVar("Result")
 
 RETRIES = 3  # of a trial whose worker died
 
-# Ray reads these when it is imported or started, and has no arguments for them.
+# `ray.init` has no arguments for these.
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 # Even with statistics off, Ray asks the clouds' metadata servers where it is running. A proxy
 # without a host stops those requests before they are sent.
@@ -34,7 +36,8 @@ def run_trials(
         task = ray.remote(num_cpus=1, num_gpus=share, max_retries=RETRIES, max_calls=0)(
             _on_one_thread
         )
-        waiting, running = list(enumerate(trials))[::-1], {}
+        waiting = list(enumerate(trials))[::-1]
+        running: dict[Any, int] = {}
         while waiting or running:
             while waiting and len(running) < workers:
                 position, trial = waiting.pop()
@@ -53,22 +56,31 @@ def _on_one_thread(trial: Callable[[], Result], environment: Mapping[str, str | 
 
 @contextmanager
 def _ray(workers: int, address: str | None) -> Iterator[tuple[Any, dict[str, str | None]]]:
-    """Ray, and the variables that its workers must get back. A Ray that is running is used as is."""
-    ours = {} if address else ON_LOOPBACK | NO_HTTP
-    before = {name: os.environ.get(name) for name in ours.keys() & NO_HTTP.keys()}
-    with ExitStack() as after:
-        with _environment(ours):
-            try:
-                import ray
-            except ImportError:
-                raise ImportError("workers need Ray: install streamvcl[ray]") from None
-            if ray.is_initialized():
-                before = {}
-            else:
-                after.callback(ray.shutdown)
-                local = {"num_cpus": workers, "include_dashboard": False}
-                ray.init(address or "local", logging_level="error", **({} if address else local))
-        yield ray, before
+    """Ray, and the variables that its workers must get back. One that is running is used as is."""
+    try:
+        import ray
+    except ImportError:
+        raise ImportError("workers need Ray: install streamvcl[ray]") from None
+    if ray.is_initialized():
+        yield ray, {}
+        return
+    try:
+        if address:
+            ray.init(address, logging_level=ERROR)
+        else:
+            with _on_loopback():
+                ray.init("local", num_cpus=workers, include_dashboard=False, logging_level=ERROR)
+        yield ray, {} if address else {name: os.environ.get(name) for name in NO_HTTP}
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Ray's processes read the variables. In this one it read them when it was imported."""
+    already_read = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+    with _environment(ON_LOOPBACK | NO_HTTP), already_read:
+        yield
 
 
 @contextmanager

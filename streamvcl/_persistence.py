@@ -15,8 +15,8 @@ from streamvcl import methods
 from streamvcl._drift import Moments, Watch
 from streamvcl._engine import Progress
 from streamvcl._evidence import Basis, Diagonal, Kronecker
-from streamvcl._layout import Block
 from streamvcl._knowledge import Knowledge
+from streamvcl._layout import Block
 from streamvcl._posterior import Frame, Posterior
 from streamvcl._replay import Memory, RecentChunks, Reservoir
 from streamvcl._rows import Rows
@@ -58,9 +58,11 @@ def to_state(parts: dict[str, Any]) -> State:
 
     def plain(value: Any) -> Any:
         if isinstance(value, torch.Tensor | np.ndarray):
-            is_tensor, name = isinstance(value, torch.Tensor), str(len(arrays))
-            arrays[name] = np.asarray(value.detach().cpu() if is_tensor else value, order="C")
-            return {"kind": "tensor" if is_tensor else "array", "name": name}
+            kind, name = "array", str(len(arrays))
+            if isinstance(value, torch.Tensor):
+                kind, value = "tensor", value.detach().cpu()
+            arrays[name] = np.asarray(value, order="C")
+            return {"kind": kind, "name": name}
         if type(value) in _TAGS:
             return {"kind": _TAGS[type(value)], "fields": plain_fields(_fields(value))}
         if isinstance(value, dict):

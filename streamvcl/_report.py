@@ -1,6 +1,6 @@
 """A benchmark's runs as a table beside the paper's figures, and as the paper's plots."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +44,10 @@ def draw(runs: Sequence[Run], out: Path) -> list[str]:
         task: {method: since_learned(own, task) for method, own in by_method.items()}
         for task in runs[0].evaluation.held_out
     }
-    files = {f"{name}.png": {"average over the tasks seen": averages}, f"{name}-tasks.png": tasks}
+    files: dict[str, Mapping[str, Mapping[str, Curve]]] = {
+        f"{name}.png": {"average over the tasks seen": averages},
+        f"{name}-tasks.png": tasks,
+    }
     for file, panels in files.items():
         plot_panels(panels, name).savefig(out / file)
     return list(files)

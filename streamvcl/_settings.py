@@ -31,9 +31,6 @@ class Settings(NamedTuple):
 def resolve(arguments: Any) -> Settings:
     """Read the estimator's arguments from its attributes."""
     method, replay = methods._resolve(arguments.method), arguments.replay
-    half_life = arguments.half_life
-    if half_life is not None and not (isinstance(half_life, numbers.Real) and 1 <= half_life < inf):
-        raise ValueError(f"half_life must be None or a number of rows from 1 up, not {half_life!r}")
     short_term, voters = _switch("short_term", arguments.short_term), 0
     if not isinstance(replay, RecentChunks):
         rows = _whole("replay", replay, 0, " or a streamvcl.RecentChunks")
@@ -50,7 +47,7 @@ def resolve(arguments: Any) -> Settings:
         samples=_optional_whole("samples", arguments.samples, 0),
         short_term=short_term,
         detect_drift=_switch("detect_drift", arguments.detect_drift),
-        half_life=half_life and float(half_life),
+        half_life=_half_life(arguments.half_life),
         seed=secrets.randbits(63) if seed is None else seed,
     )
 
@@ -79,6 +76,14 @@ def _hidden(network: Any) -> tuple[int, ...] | None:
             f"not {network!r}"
         )
     return tuple(_whole("each width in network", width, 1) for width in network)
+
+
+def _half_life(value: Any) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real) or not 1 <= float(value) < inf:
+        raise ValueError(f"half_life must be None or a number of rows from 1 up, not {value!r}")
+    return float(value)
 
 
 def _whole(name: str, value: Any, least: int, alternative: str = "") -> int:

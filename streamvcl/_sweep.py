@@ -33,9 +33,9 @@ class Sweep(BaseModel):
 
     def __str__(self) -> str:
         width = max(map(len, self.trials))
+        seeds = {n: " ".join(f"{_score(run):.3f}" for run in r) for n, r in self.trials.items()}
         return "\n".join(
-            f"{name:{width}}  {score:.3f}  ({' '.join(f'{_score(r):.3f}' for r in self.trials[name])})"
-            for name, score in self.scores.items()
+            f"{n:{width}}  {mean:.3f}  ({seeds[n]})" for n, mean in self.scores.items()
         )
 
     __repr__ = __str__

@@ -91,7 +91,7 @@ def read_weights(w: Any, rows: int) -> np.ndarray:
     is_single = isinstance(w, float | int) or np.ndim(w) == 0
     weights = [w.item() if hasattr(w, "item") else w] if is_single else _column(w, "w", rows)
     for weight in weights:
-        if not isinstance(weight, float | int | numbers.Real) or not 0 <= weight <= 1e12:
+        if not isinstance(weight, float | int | numbers.Real) or not 0 <= float(weight) <= 1e12:
             raise ValueError(f"a weight must be a non-negative number up to 1e12, not {weight!r}")
     return np.array(weights * rows if is_single else weights, np.float32)
 
@@ -119,7 +119,7 @@ def _as_array(values: Any) -> np.ndarray:
     return np.asarray(values, object if isinstance(values, list | tuple) else None)
 
 
-def _read_frame(frame: nw.DataFrame[Any]) -> Table:
+def _read_frame(frame: Any) -> Table:
     names = frame.columns
     if frame.implementation.is_pandas_like():
         # Asking narwhals for the schema would cost more than the rows themselves on wide frames.

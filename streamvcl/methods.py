@@ -173,8 +173,8 @@ class UCL(Method):
     """One variance for each unit, and a penalty that it sets (Ahn et al., 2019).
 
     Deviations start at s = fan-in^-1/2, and biases are deterministic. With bars for the last
-    posterior, a unit's strength is s / bar sigma_i, and L_ij is the larger strength of the two units
-    that a weight joins. Against the summed loss of a batch, each layer's penalty is
+    posterior, a unit's strength is s / bar sigma_i, and L_ij is the larger strength of the two
+    units that a weight joins. Against the summed loss of a batch, each layer's penalty is
 
         sum L_ij^2 d_ij^2 / 2  +  s^2 sum (bar m_ij / bar sigma_i)^2 |d_ij|
             +  (beta / 2) sum_i (u_i - log u_i + sigma_i^2 - log sigma_i^2)

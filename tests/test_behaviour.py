@@ -121,7 +121,10 @@ def test_uncertainty_adds_up_and_tells_noise_from_ignorance():
     assert total == pytest.approx(aleatoric + epistemic)
     assert 0 < epistemic.mean() < early / 2
     assert aleatoric[X[:, 2] > 0.5].mean() > 2 * aleatoric[X[:, 2] < -0.5].mean()
-    assert model.predict_uncertainty(X + [0, 0, 4, 6]).epistemic.mean() > 3 * epistemic.mean()
+    assert (
+        model.predict_uncertainty(X + np.array([0, 0, 4, 6])).epistemic.mean()
+        > 3 * epistemic.mean()
+    )
 
 
 def test_mean_weights_have_no_epistemic_uncertainty():
