@@ -18,7 +18,7 @@ def chunk_length(mean: int, seed: int, update: int) -> int:
 
 def default_chunk_size(weights: int, features: int, rows_learned: float) -> int:
     """Short at first, so that the first rows are learned at once; then as the network's size."""
-    by_size = min(max(weights // 48, 256), 2048)
+    by_size = min(max(weights // 48, 512), 2048)
     by_memory = max(2**24 // max(features, 1), 16)
     return min(by_size, by_memory, 4 + math.ceil(rows_learned / 16))
 
@@ -36,15 +36,12 @@ class Pending:
 
     def cut(self, length: int, features: int) -> tuple[Rows, Self]:
         """The first rows, and the rest. The chunk has the features that exist by its last row."""
-        head, count = [], 0
-        for block in self.blocks:
-            head.append(block[: length - count])
-            count += len(head[-1])
-            if count == length:
-                break
-        rest = [self.blocks[len(head) - 1][len(head[-1]) :], *self.blocks[len(head) :]]
+        ends = np.cumsum([len(block.y) for block in self.blocks])
+        last = int(np.searchsorted(ends, length))
+        block, at = self.blocks[last], length - (ends[last - 1] if last else 0)
+        chunk = Rows.join([*self.blocks[:last], block[:at]], missing=np.nan)
+        rest = [block[at:], *self.blocks[last + 1 :]]
 
-        chunk = Rows.join(head, missing=np.nan)
         missing = np.isnan(chunk.x)
         newcomers = np.flatnonzero(~missing[:, features:].all(0))
         width = features + int(newcomers.max(initial=-1)) + 1

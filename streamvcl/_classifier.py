@@ -164,7 +164,12 @@ class ContinualClassifier(base.MiniBatchClassifier):
     def predict_proba_one(
         self, x: Row, *, task: Hashable = None, **kwargs: Any
     ) -> dict[Any, float]:
-        probabilities = self._predict(_tables.read_row(x), task, _average).tolist()[0]
+        table, encoding = _tables.read_row(x), self._encoding
+        if task is None and not encoding.heads.tasks and encoding.classes:  # most calls, in short
+            logits = self._engine.logits(encoding.inputs(table), len(encoding.classes))
+            probabilities = _mean_softmax(logits[:, 0]).tolist()
+        else:
+            probabilities = self._predict(table, task, _average).tolist()[0]
         return dict(zip(self._encoding.classes, probabilities, strict=True))
 
     def predict_proba(self, X: Any, *, task: Any = None) -> np.ndarray:
@@ -269,3 +274,9 @@ class ContinualClassifier(base.MiniBatchClassifier):
 
 def _average(sample_probabilities: np.ndarray) -> np.ndarray:
     return np.add.reduce(sample_probabilities) / len(sample_probabilities)
+
+
+def _mean_softmax(logits: np.ndarray) -> np.ndarray:
+    """`_average` of `softmax` for the samples of one row, in fewer calls."""
+    odds = np.exp(logits - np.maximum.reduce(logits, 1)[:, None])
+    return (1 / len(odds) / np.add.reduce(odds, 1)).dot(odds)

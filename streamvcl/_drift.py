@@ -53,8 +53,8 @@ class Watch(NamedTuple):
     labels: np.ndarray = np.zeros(0)  # how many of the usual rows had each
     wary: int = 0  # for how many more rows to look for contradictions, after new inputs came
 
-    def observe(self, rows: Rows, logits: np.ndarray, past: Rows | None) -> tuple[Self, bool]:
-        """Take in rows and what was predicted for them. Say if the concept has changed."""
+    def observe(self, rows: Rows, logits: np.ndarray, past: Rows | None) -> tuple[Self, int | None]:
+        """Take in rows and their predictions. If the concept has changed, say by which row."""
         labels = np.bincount(rows.y, minlength=logits.shape[1]).astype(float)
         labels[: len(self.labels)] += self.labels * math.exp(-len(rows) / USUAL_ROWS)
         # To predict a class that has been absent for long is to remember it, and no sign of change.
@@ -66,18 +66,17 @@ class Watch(NamedTuple):
         usual = Moments.of(x[:calm], wrong[:calm]).after(usual, math.exp(-calm / USUAL_ROWS))
         if calm == len(x):
             watch = type(self)(usual, alarm, None, labels, max(self.wary - len(x), 0))
-            is_wary = self.wary > 0
-        elif (
-            suspect := Moments.of(x[calm:], wrong[calm:]).after(self.suspect)
-        ).rows < SUSPECT_ROWS:
-            return type(self)(usual, alarm, suspect, labels), False
-        elif _inputs_are_new(usual, suspect):
-            watch, is_wary = type(self)(wary=USUAL_ROWS), True
+            is_wary, calm = self.wary > 0, 0
         else:
-            return type(self)(), True
+            suspect = Moments.of(x[calm:], wrong[calm:]).after(self.suspect)
+            if suspect.rows < SUSPECT_ROWS:
+                return type(self)(usual, alarm, suspect, labels), None
+            if not _inputs_are_new(usual, suspect):
+                return type(self)(), calm
+            watch, is_wary = type(self)(wary=USUAL_ROWS), True
         if is_wary and past and _contradict(rows[-SUSPECT_ROWS:], past):
-            return type(self)(), True
-        return watch, False
+            return type(self)(), calm
+        return watch, None
 
 
 def _cusum(start: float, wrong: np.ndarray, usual: Moments | None) -> np.ndarray:

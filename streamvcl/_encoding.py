@@ -47,6 +47,10 @@ class Encoding:
         """Register what is new, or raise and register nothing. Missing values stay NaN."""
         self.check_tasks(tasks)
         self._check_shape(table)
+        is_routine = len(labels) == 1 and labels[0] in self.classes and self.has_rows
+        if is_routine and tasks is None and not self._plan(table.names).unknown:
+            self.row_shape = self.row_shape or table.row_shape
+            return Rows(self._arrange(table), np.array([self.classes[labels[0]]]), weights)
         features = self._new_features(table)
         classes = [label for label in dict.fromkeys(labels) if label not in self.classes]
         row_shape, outputs = self.row_shape or table.row_shape, self.module_outputs
@@ -80,6 +84,8 @@ class Encoding:
     def inputs(self, table: Table) -> np.ndarray:
         """Rows to predict from. Unknown features are dropped, and missing values are 0."""
         self._check_shape(table)
+        if table.is_complete and self._plan(table.names).is_identity:
+            return table.values
         return zero_missing(self._arrange(table))
 
     def state(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from streamvcl._settings import Settings
 from streamvcl._short_term import ShortTerm, Voters, newest, reach
 
 ATTEMPTS = 3  # rows that spoil this many updates in a row are dropped, or they would block the rest
-TESTED_ROWS = 384  # the last rows of a chunk are predicted before it is learned
+TESTED_ROWS = 768  # the last rows of a chunk are predicted before it is learned
 UNSCALED = 100.0
 
 
@@ -127,11 +127,13 @@ class Engine:
                 short_term = short_term.fitted(logits, chunk, settings.voters)
             if settings.detect_drift:
                 past = known.memory.rows if known.memory else None
-                watch, has_changed = watch.observe(tested, logits, past)
+                watch, changed_by = watch.observe(tested, logits, past)
                 if classes > known.classes:  # its errors would say nothing about the old ones
                     watch = Watch()
-                elif has_changed:
+                elif changed_by is not None:
                     known = known.faded(0.0)
+                    if len(tested) == len(chunk):  # else it may have changed long before
+                        chunk = chunk[changed_by:]
         if known and settings.half_life:
             known = known.faded(0.5 ** (len(chunk) / settings.half_life))
         return Progress(self.learner.learn(known, chunk), short_term, watch)

@@ -10,6 +10,7 @@ from streamvcl._posterior import Frame, Posterior
 from streamvcl._replay import Memory
 
 ROWS_PER_DECOMPOSITION = 4  # times the widest factor: then both cost about the same
+SMALLEST_SIDE = 256  # below this a decomposition's cost is mostly overhead
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Knowledge:
     def frame_is_due(self) -> bool:
         """Small chunks reuse a frame, unless most of the evidence is newer than it."""
         sides = [side for block in self.frame.layout for side in block[:2] if side <= WIDEST_FACTOR]
-        interval = min(ROWS_PER_DECOMPOSITION * max(sides, default=0), self.rows / 2)
+        interval = min(ROWS_PER_DECOMPOSITION * max([SMALLEST_SIDE, *sides]), self.rows / 2)
         return self.rows_since_frame > interval
 
     def faded(self, share: float) -> Self:

@@ -58,7 +58,7 @@ class Learner:
                 )
                 if isinstance(self.solver, PaperSolver):
                     return paper_update(objective, self.solver, rng, is_early=t <= recipe.n)
-                return update(objective, self.solver, rng)
+                return update(objective, self.solver, rng, is_afresh=t > 1 and not known.rows)
 
             a, c = coefficients(recipe.n, recipe.lam, t)
             if recipe.anchoring is not Anchoring.WINDOW:

@@ -17,7 +17,7 @@ LINEAR_RANGE = 8.0
 
 def compress(x: np.ndarray) -> np.ndarray:
     """Continue logarithmically past +-8: scalers emit huge values on nearly constant features."""
-    if x.size < 1000 and np.vdot(x, x) <= LINEAR_RANGE**2:  # the quickest test of a single row
+    if x.ndim == 1 and np.vdot(x, x) <= LINEAR_RANGE**2:  # the quickest test of a single row
         return x
     if x.max(initial=0) <= LINEAR_RANGE and x.min(initial=0) >= -LINEAR_RANGE:
         return x
@@ -105,7 +105,7 @@ class OneRow:
         x, bias, weights = compress(x), self.bias, self.weights
         if len(x) > 256 and len(used := np.flatnonzero(x)) < len(x) / 4:  # text, or one-hot codes
             x, weights = x[used], weights[used]
-        h = (x @ weights + bias).reshape(self.samples, 1, -1)
+        h = (x.dot(weights) + bias).reshape(self.samples, 1, -1)
         for bias, weights in self.later:
             h = np.maximum(h, 0) @ weights + bias
         return h

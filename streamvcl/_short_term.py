@@ -66,10 +66,10 @@ class ShortTerm(NamedTuple):
 
     def blend(self, logits: np.ndarray, x: np.ndarray, voters: Voters) -> np.ndarray:
         """Adjust `logits`, samples by rows by classes, for rows that come after all `voters`."""
-        says = np.empty((len(x), 4, len(voters.x)))
-        says[:, :3] = FADING[:, -len(voters.x) :]
-        says[:, 3] = _closeness(x, voters.x)
-        return self.weights[0] * logits + self.weights[1:] @ _scores(says @ voters.ballots)
+        votes = np.empty((len(x), 4, logits.shape[2]))
+        votes[:, :3] = FADING[:, -len(voters.x) :].dot(voters.ballots)
+        votes[:, 3] = _closeness(x, voters.x).dot(voters.ballots)
+        return self.weights[0] * logits + self.weights[1:] @ _scores(votes)
 
     def fitted(self, logits: np.ndarray, chunk: Rows, keep: int) -> Self:
         """Refit the weights on the chunk's last rows, given their logits from before the update."""
@@ -105,7 +105,8 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 def _scores(votes: np.ndarray) -> np.ndarray:
     """The slow average is a prior over the classes, and so belongs with logits as a logarithm."""
     shares = _shares(votes)
-    np.log(shares[:, 2] + RAREST, out=shares[:, 2])
+    slow = shares[:, 2]
+    np.log(slow + RAREST, out=slow)
     return shares
 
 
@@ -122,7 +123,13 @@ def _fading_votes(rows: int, voters: int, span: int) -> np.ndarray:
 
 
 def _closeness(x: np.ndarray, past: np.ndarray) -> np.ndarray:
-    return (cdist(x, past, "sqeuclidean") + 1e-4) ** -3
+    if len(x) == 1:  # cdist would spend longer on checking it
+        offsets = past - x.astype(float)
+        squares = np.vecdot(offsets, offsets)[None]
+    else:
+        squares = cdist(x, past, "sqeuclidean")
+    squares += 1e-4
+    return 1 / (squares * squares * squares)
 
 
 def _ballots(rows: Rows, classes: int) -> np.ndarray:

@@ -12,22 +12,25 @@ import torch
 from river.utils import dataframe
 
 LARGEST = float(np.finfo(np.float32).max)
+HEAVIEST = 1e12
+PLAIN_LABELS = {int, str, bool}
 
 
 class Table(NamedTuple):
     names: Sequence[Hashable]
     values: np.ndarray  # rows by names, float32, NaN where missing; may be the caller's memory
     row_shape: tuple[int, ...] | None = None  # of an array, whose columns are named by position
+    is_complete: bool = False  # true if it is known that no value is missing
 
 
 def read_row(x: Mapping[Hashable, Any]) -> Table:
-    if not isinstance(x, dict | Mapping):
+    if not isinstance(x, (dict, Mapping)):
         raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
-    values = [
-        v if isinstance(v, float) and -LARGEST <= v <= LARGEST else _number(name, v)
-        for name, v in x.items()
-    ]
-    return Table(tuple(x), np.array([values], np.float32))
+    values = list(x.values())
+    is_plain = set(map(type, values)) <= {float} and math.hypot(*values) <= LARGEST  # not if NaN
+    if not is_plain:
+        values = [_number(name, value) for name, value in x.items()]
+    return Table(tuple(x), np.array(values, np.float32)[None], None, is_plain)
 
 
 def read_rows(X: Any) -> Table:
@@ -53,12 +56,11 @@ def as_frame(X: Any) -> nw.DataFrame[Any] | None:
 
 
 def read_label(y: Any, what: str = "label") -> Hashable:
-    if isinstance(y, np.number | np.bool_ | np.str_) or (
-        isinstance(y, np.ndarray | torch.Tensor) and not y.ndim
-    ):
-        y = y.item()
-    if isinstance(y, str | int):
+    if type(y) in PLAIN_LABELS:
         return y
+    is_wrapped = isinstance(y, np.ndarray | torch.Tensor) and not y.ndim
+    if is_wrapped or isinstance(y, np.number | np.bool_ | np.str_):
+        y = y.item()
     if not isinstance(y, Hashable) or isinstance(y, torch.Tensor):
         raise TypeError(f"a {what} must be one hashable value, not {y!r}")
     if _is_missing(y):
@@ -74,7 +76,7 @@ def read_classes(classes: Iterable[Any]) -> list[Hashable]:
 
 def read_labels(y: Any, rows: int, name: str = "y", what: str = "label") -> list[Hashable]:
     labels = _column(y, name, rows)
-    is_plain = set(map(type, labels)) <= {int, str, bool}
+    is_plain = set(map(type, labels)) <= PLAIN_LABELS
     return labels if is_plain else [read_label(label, what) for label in labels]
 
 
@@ -88,10 +90,12 @@ def read_tasks(task: Any, rows: int) -> list[Hashable] | None:
 
 
 def read_weights(w: Any, rows: int) -> np.ndarray:
-    is_single = isinstance(w, float | int) or np.ndim(w) == 0
+    if type(w) is float and 0 <= w <= HEAVIEST:
+        return np.array([w] * rows, np.float32)
+    is_single = np.ndim(w) == 0
     weights = [w.item() if hasattr(w, "item") else w] if is_single else _column(w, "w", rows)
     for weight in weights:
-        if not isinstance(weight, float | int | numbers.Real) or not 0 <= float(weight) <= 1e12:
+        if not isinstance(weight, numbers.Real) or not 0 <= float(weight) <= HEAVIEST:
             raise ValueError(f"a weight must be a non-negative number up to 1e12, not {weight!r}")
     return np.array(weights * rows if is_single else weights, np.float32)
 
@@ -146,7 +150,7 @@ def _floats(names: Sequence[Hashable], cells: np.ndarray) -> np.ndarray:
 
 
 def _number(name: Hashable, value: Any) -> float:
-    is_number = isinstance(value, int | numbers.Real | np.bool_ | Decimal)
+    is_number = isinstance(value, (float, int, numbers.Real, np.bool_, Decimal))
     if is_number and not isinstance(value, np.timedelta64):
         if value == value and abs(value) > LARGEST:
             raise ValueError(

@@ -19,13 +19,18 @@ from streamvcl._solver import Solver
 
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.999
 RATE = 0.12  # over sqrt(fan-in), unless the solver gives a rate
+AFRESH = 16  # times the fewest steps, when all evidence was dropped and the mean has far to go
 BACK_OFFS = (1.0, 0.1, 0.01, 0.001)
 TOLERATED_RISE = 0.1  # noise alone may worsen the objective by this share, plus as many nats
 
 
-def update(objective: Objective, solver: Solver, rng: np.random.Generator) -> Posterior:
+def update(
+    objective: Objective, solver: Solver, rng: np.random.Generator, *, is_afresh: bool = False
+) -> Posterior:
     """Fit the mean, at lower rates while it diverges, then measure the precision at a sample."""
     anchor = objective.anchor
+    if is_afresh:
+        solver = solver.model_copy(update={"min_steps": AFRESH * solver.min_steps})
     fit = Fit(objective, solver, rng)
     before = float(fit.value(anchor.origin, torch.zeros_like(anchor.origin)))
     for back_off in BACK_OFFS:
