@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 def alexnet(side: int, outputs: int) -> nn.Module:
     """The paper's: 36 million weights on 32 x 32 images."""
-    return _ChannelsLast(
+    return _Quick(
         *(nn.Conv2d(3, 64, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Conv2d(64, 192, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Conv2d(192, 384, 3, padding=1), nn.ReLU()),
@@ -19,7 +19,7 @@ def alexnet(side: int, outputs: int) -> nn.Module:
 def compact_alexnet(side: int, outputs: int) -> nn.Module:
     """The one common in continual learning: 6.5 million weights on 32 x 32 images."""
     last_side = (((side - 3) // 2 - 2) // 2 - 1) // 2
-    return _ChannelsLast(
+    return _Quick(
         *(nn.Conv2d(3, 64, 4), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Conv2d(64, 128, 3), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Conv2d(128, 256, 2), nn.MaxPool2d(2), nn.ReLU()),
@@ -36,8 +36,9 @@ def _classifier(inputs: int, width: int, outputs: int) -> list[nn.Module]:
     ]
 
 
-class _ChannelsLast(nn.Sequential):
-    """Pooling is several times faster in this memory order."""
+class _Quick(nn.Sequential):
+    """Pools in the quicker memory order, and multiplies in bfloat16 where the processor can."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.contiguous(memory_format=torch.channels_last))
+        with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
+            return super().forward(x.contiguous(memory_format=torch.channels_last)).float()

@@ -180,7 +180,7 @@ def _backward(outputs: Tensor, wanted: list[Tensor], feedback: Feedback) -> tupl
 
 
 def _tap(part: Part, a: Tensor, g: Tensor) -> Tap:
-    layer = part.layer
+    layer, a, g = part.layer, a.float(), g.float()  # the module may use autocast
     if not isinstance(layer, nn.Linear):
         assert isinstance(layer, LAYERS)
         # Convolving with the identity gives each position's patch, whatever the padding.

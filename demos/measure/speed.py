@@ -1,0 +1,254 @@
+"""Our cost as a ratio to baselines that are timed in the same run, with the same threads.
+
+python demos/measure/speed.py DATA [SECTION ...] [--device cuda]
+
+A pass is one epoch of a plain PyTorch MLP with Adam, batch 256, over the stream's 600,000 rows.
+"""
+
+import argparse
+import itertools
+import resource
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from river import forest
+from tabular import ours, read
+from torch import nn
+
+import streams
+from streamvcl import ContinualClassifier, RecentChunks, Solver, methods
+from streamvcl._benchmarks import BENCHMARKS
+
+BENCHMARK = BENCHMARKS["streaming-permuted-mnist-hard"]
+BATCH = 256
+
+
+class Clock:
+    """Adds up the time spent inside its `with` blocks."""
+
+    seconds = 0.0
+
+    def __enter__(self):
+        self.started = self._now()
+        return self
+
+    def __exit__(self, *error):
+        self.seconds += self._now() - self.started
+
+    def _now(self):
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+
+class Plain:
+    def __init__(self, device):
+        layers = [nn.Linear(784, 100), nn.ReLU(), nn.Linear(100, 100), nn.ReLU()]
+        self.network, self.device = nn.Sequential(*layers, nn.Linear(100, 10)).to(device), device
+        self.adam = torch.optim.Adam(self.network.parameters())
+
+    def learn_many(self, X, y):
+        for x, labels in batches(X, y, self.device):
+            self.adam.zero_grad()
+            nn.functional.cross_entropy(self.network(x), labels).backward()
+            self.adam.step()
+
+
+class Floor(Plain):
+    """The matrix products of `Plain`'s step, and nothing else."""
+
+    @torch.no_grad()
+    def learn_many(self, X, y):
+        first, second, third = (layer.weight for layer in self.network[::2])
+        for x, _ in batches(X, y, self.device):
+            out = (deep := (hidden := x @ first.T) @ second.T) @ third.T
+            by_hidden = (by_deep := out @ third) @ second
+            _ = out.T @ deep, by_deep.T @ hidden, by_hidden.T @ x
+
+
+def batches(X, y, device):
+    return zip(*(torch.from_numpy(a).to(device).split(BATCH) for a in (X, y)), strict=True)
+
+
+def learner(device, method, solver, **changes):
+    settings = {"chunk_size": 60_000, "replay": RecentChunks(chunks=2, rows=200), **changes}
+    switches = {"short_term": False, "detect_drift": False}
+    return ContinualClassifier(
+        (100, 100), method, solver=solver, device=device, seed=0, **settings, **switches
+    )
+
+
+def race(models, items):
+    """Each model's seconds. They take turns on the items, so that a busy spell hits them alike."""
+    clocks = {name: Clock() for name in models}
+    for item in items:
+        for name, model in models.items():
+            with clocks[name]:
+                model.learn_many(*item)
+    for name, model in models.items():
+        with clocks[name]:
+            getattr(model, "flush", int)()
+    return {name: clock.seconds for name, clock in clocks.items()}
+
+
+def show(label, ratio, note=""):
+    print(f"{label:52}{ratio:7.2f}  {note}", flush=True)
+
+
+def first_task(data):
+    return next(streams.PermutedMNISTHard(data=data).iter_batches(60_000))
+
+
+def passes(data, device):
+    stream = streams.StreamingPermutedMNISTHard(data=data)
+    kronecker = BENCHMARK.settings("kron-td-vcl")
+    models = {
+        "td-vcl, one epoch": learner(device, "td-vcl", Solver(epochs=1)),
+        "td-vcl, as the benchmark runs it": learner(device, *BENCHMARK.settings("td-vcl")),
+        "kron-td-vcl, one epoch": learner(device, "kron-td-vcl", Solver(epochs=1)),
+        "kron-td-vcl, as the benchmark runs it": learner(device, *kronecker),
+        "kron-td-vcl, chunks of 6,000": learner(device, *kronecker, chunk_size=6000),
+    }
+    for name, model in models.items():
+        seconds = race({"pass": Plain(device), name: model}, stream.iter_batches(8 * BATCH))
+        accuracy = np.mean(
+            [np.mean(model.predict_many(X) == y) for X, y in stream.iter_test_sets()]
+        )
+        note = f"accuracy {accuracy:.3f}; a pass took {seconds['pass']:.1f} s"
+        show(f"passes: {name}", seconds[name] / seconds["pass"], note)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # Linux counts in KiB
+    show("peak resident memory so far, in GiB", peak)
+
+
+def steps(data, device):
+    """A step's cost is what 1,000 more steps add to an update."""
+    X, y = (array[: 16 * BATCH] for array in first_task(data))
+
+    def step_of(method, **options):
+        pair = {
+            count: learner(device, method, Solver(epochs=1, min_steps=count, **options))
+            for count in (16, 1016)
+        }
+        for _ in range(method.n):
+            race({"fills the window": pair[16]}, [(X, y)])
+
+        def measure():
+            pair[1016]._engine.progress = pair[16]._engine.progress
+            seconds = race(pair, [(X, y)])
+            return (seconds[1016] - seconds[16]) / 1000
+
+        return measure
+
+    def step_of_baseline(model):
+        return lambda: race({"": model}, [(X, y)] * 32)[""] / (32 * 16)
+
+    contestants = {
+        "plain": step_of_baseline(Plain(device)),
+        "floor": step_of_baseline(Floor(device)),
+        "mean-field": step_of(methods.TDVCL()),
+        "Kronecker": step_of(methods.KronTDVCL()),
+        **{f"n = {n}": step_of(methods.TDVCL(n=n)) for n in (1, 2, 32)},
+    }
+    if device != "cpu":
+        contestants["captured"] = step_of(methods.TDVCL(), cuda_graph=True)
+    rounds = [[measure() for measure in contestants.values()] for _ in range(5)]
+    step = dict(zip(contestants, np.median(rounds, axis=0), strict=True))
+    show("plain step over the floor", step["plain"] / step["floor"])
+    for name in ("mean-field", "Kronecker"):
+        note = f"{step[name] / step['floor']:.2f} over the floor"
+        show(f"{name} step over the plain step", step[name] / step["plain"], note)
+    note = f"{step['n = 32'] / step['n = 2']:.2f} over n = 2, which also replays rows"
+    show("step with n = 32 over n = 1", step["n = 32"] / step["n = 1"], note)
+    if device != "cpu":
+        show("captured over eager throughput", step["mean-field"] / step["captured"])
+
+
+def frames(data, device):
+    X, y = first_task(data)
+    clocks = {pd.DataFrame: Clock(), np.asarray: Clock()}
+    models = {form: learner(device, "td-vcl", Solver(), chunk_size=6000) for form in clocks}
+    for start, form in itertools.product([*range(0, len(X), 1000)] * 3, clocks):
+        rows, labels = form(X[start : start + 1000]), y[start : start + 1000]
+        with clocks[form]:
+            models[form].learn_many(rows, labels)
+    ratio = clocks[pd.DataFrame].seconds / clocks[np.asarray].seconds
+    show("learn_many from a frame over an array", ratio)
+
+
+def rows(data, device):
+    elec2, clocks = read(data, "elec2"), [Clock(), Clock()]
+    for seed in range(3):
+        models = [ours(seed), forest.ARFClassifier(seed=seed)]
+        for start in range(0, len(elec2), 2000):
+            for model, clock in zip(models, clocks, strict=True):
+                with clock:
+                    for x, y in elec2[start : start + 2000]:
+                        model.predict_proba_one(x)
+                        model.learn_one(x, y)
+    arf_row = clocks[1].seconds / (3 * len(elec2))
+    note = f"ARF takes {arf_row * 1e6:.0f} us a row"
+    show("one row of elec2, scaler included, over ARF", clocks[0].seconds / clocks[1].seconds, note)
+
+    X, y = (array[:20_000] for array in first_task(data))
+    digits = ((dict(enumerate(x.tolist())), label) for x, label in zip(X, y, strict=True))
+    for name, source in {"elec2": elec2, "MNIST": digits}.items():
+        model, pauses = ContinualClassifier(seed=0), []
+        for x, y in source:
+            with Clock() as clock:
+                model.learn_one(x, y)
+            pauses.append(clock.seconds)
+        note = f"{max(pauses) * 1e3:.0f} ms"
+        show(
+            f"worst pause on {name}, in thousands of ARF's rows", max(pauses) / arf_row / 1e3, note
+        )
+
+
+def threads(data, device):
+    X, y = first_task(data)
+    for name in ("plain MLP", "td-vcl", "kron-td-vcl"):
+        seconds = {1: [], 2: []}
+        for count in (1, 2) * 3:
+            torch.set_num_threads(count)
+            model = Plain(device) if name == "plain MLP" else learner(device, name, Solver())
+            seconds[count].append(race({name: model}, [(X, y)])[name])
+        show(f"gain from a second thread: {name}", min(seconds[1]) / min(seconds[2]))
+    torch.set_num_threads(1)
+
+
+def scaling(data, device):
+    def cost(rows=20_000, features=100, classes=10):
+        """Seconds, and the bytes of the state plus the most that NumPy held."""
+        rng, clock = np.random.default_rng(0), Clock()
+        centres = rng.normal(size=(classes, features))
+        model = ContinualClassifier((100,), device=device, seed=0)
+        tracemalloc.start()
+        for _ in range(rows // 1000):
+            y = rng.integers(classes, size=1000)
+            X = centres[y] + 3 * rng.normal(size=(1000, features))
+            with clock:
+                model.learn_many(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        model.flush()
+        return np.array([clock.seconds, model._raw_memory_usage, peak])
+
+    base = np.minimum(cost(), cost())
+    for name, size in {"rows": 200_000, "features": 1000, "classes": 100}.items():
+        seconds, state, peak = cost(**{name: size}) / base
+        show(f"time at ten times the {name}", seconds, f"state {state:.2f}; buffers {peak:.2f}")
+
+
+if __name__ == "__main__":
+    sections = {f.__name__: f for f in (passes, steps, frames, rows, threads, scaling)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sections", nargs="*", help=", ".join(sections))
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    for section in arguments.sections or sections:
+        sections[section](arguments.data, arguments.device)
