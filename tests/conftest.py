@@ -1,5 +1,7 @@
+import struct
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, Phase, settings
@@ -28,6 +30,23 @@ def data(request):
     if not (folder / "MNIST").is_dir():
         pytest.skip("needs real MNIST: pass --data=DIR, where DIR holds MNIST/raw")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """MNIST's own file format, with 600 and 100 images whose bright row gives the label."""
+    root, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    raw = root / "MNIST" / "raw"
+    raw.mkdir(parents=True)
+    for part, count in (("train", 600), ("t10k", 100)):
+        labels = (np.arange(count) % 10).astype(np.uint8)
+        images = rng.integers(60, size=(count, 28, 28), dtype=np.uint8)
+        images[np.arange(count), labels] = 255
+        header = struct.pack(">4i", 2051, count, 28, 28)
+        (raw / f"{part}-images-idx3-ubyte").write_bytes(header + images.tobytes())
+        header = struct.pack(">2i", 2049, count)
+        (raw / f"{part}-labels-idx1-ubyte").write_bytes(header + labels.tobytes())
+    return root
 
 
 def pytest_addoption(parser):

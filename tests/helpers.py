@@ -1,6 +1,6 @@
 import numpy as np
 
-from streamvcl import ContinualClassifier, Solver, methods
+from streamvcl import ContinualClassifier, PaperSolver, Solver, _learner, methods
 
 METHODS = list(methods._BY_NAME)
 
@@ -19,7 +19,28 @@ def dicts(X, names=None):
 
 def small(**changes):
     arguments = {"network": (8,), "chunk_size": 10, "replay": 24, "seed": 0, "device": "cpu"}
-    return ContinualClassifier(**{**arguments, "solver": Solver(min_steps=4), **changes})
+    arguments["solver"] = Solver(min_steps=4)
+    if is_slow(changes.get("method", "kron-td-vcl")):
+        arguments["solver"] = PaperSolver(max_epochs=4, learning_rate=0.03)
+    return ContinualClassifier(**arguments | changes)
+
+
+def is_slow(method):
+    return methods._resolve(method)._recipe().steps_on_variances
+
+
+def spy_on_objectives(monkeypatch):
+    """A list that gets the objective of each update from now on."""
+    seen = []
+
+    def spying(update):
+        return lambda objective, *rest, **more: (
+            seen.append(objective) or update(objective, *rest, **more)
+        )
+
+    for name in ("update", "paper_update"):
+        monkeypatch.setattr(_learner, name, spying(getattr(_learner, name)))
+    return seen
 
 
 def trained(rows=105, **changes):

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from helpers import blobs, known, small, trained
+from helpers import blobs, known, small, spy_on_objectives, trained
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.distributions import MultivariateNormal, kl_divergence
 
-from streamvcl import RecentChunks, _learner, methods
+from streamvcl import RecentChunks, methods
 from streamvcl._evidence import Diagonal, Kronecker, combine
 from streamvcl._horizon import coefficients
 from streamvcl._layout import Block, split
@@ -197,8 +197,7 @@ def test_every_layer_is_held_by_the_kl(method):
 
 
 def test_each_replayed_chunk_has_its_own_weight(monkeypatch):
-    seen, update = [], _learner.update
-    monkeypatch.setattr(_learner, "update", lambda o, *rest: seen.append(o) or update(o, *rest))
+    seen = spy_on_objectives(monkeypatch)
     method, replay = methods.TDVCL(n=4, lam=0.5), RecentChunks(chunks=2, rows=5)
     model, sizes = small(method=method, replay=replay, chunk_size=1000), [10, 20, 30, 40, 50]
     for number, size in enumerate(sizes):

@@ -8,8 +8,11 @@ from hypothesis import strategies as st
 
 from streamvcl import RecentChunks, Solver, _learner
 from streamvcl._evidence import Kronecker
-from streamvcl._learner import Learner, Recipe
+from streamvcl._heads import Heads
+from streamvcl._knowledge import Knowledge
+from streamvcl._learner import Learner
 from streamvcl._module import ModuleNetwork
+from streamvcl._recipe import Recipe
 from streamvcl._rows import Rows
 
 ROWS, WIDTH, CPU = 24, 3, torch.device("cpu")
@@ -40,14 +43,15 @@ def regression(correlated):
 def learn(rows, cuts, recipe, steps):
     line = torch.nn.Linear(WIDTH, 1, bias=False)
     torch.nn.init.zeros_(line.weight)
-    network = ModuleNetwork(line, CPU)
+    network = ModuleNetwork(line, lambda weights: CPU)
     network.count_outputs((WIDTH,))
     solver = Solver(min_steps=steps, learning_rate=0.5, replay_batch_size=ROWS)
-    learner = Learner(network, recipe, solver, RecentChunks(chunks=9, rows=ROWS), 0, 0, CPU)
+    replay = RecentChunks(chunks=9, rows=ROWS)
+    learner = Learner(network, recipe, solver, replay, Heads(0), 0, lambda weights: CPU)
     state = None
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_learner, "Categorical", lambda *arguments: Gaussian())
-        patch.setattr(_learner, "ROWS_PER_DECOMPOSITION", 0)
+        patch.setattr(Knowledge, "frame_is_due", True)
         for part in np.split(np.arange(ROWS), sorted(cuts)):
             state = learner.learn(state, rows[part])
     mean, (evidence,) = state.window[0]

@@ -9,11 +9,12 @@ from river import preprocessing
 import streams
 import streamvcl
 from streamvcl import ContinualClassifier
-from streamvcl._evaluation import follow
+from streamvcl._bench import follow
 
 
 def final_accuracy(stream, **arguments):
-    return follow(ContinualClassifier(seed=0, **arguments), stream, tests=1).final
+    model = ContinualClassifier(seed=0, **arguments)
+    return follow(model, stream, [stream.n_samples]).final_accuracy
 
 
 def test_a_miniature_benchmark():
@@ -74,6 +75,16 @@ def test_new_inputs_with_contrary_labels_cause_no_forgetting(share):
     model.flush()
     assert known(model).rows == 5000
     assert accuracy(model, *halves(500, 3)) > 0.9
+
+
+def test_new_labels_are_noticed_although_the_inputs_shift_too():
+    model = ContinualClassifier((16,), seed=0)
+    model.learn_many(*halves(5000, 0))
+    X, y = halves(2500, 1)
+    X[:, 2] += 1
+    model.learn_many(X[:2000], ~y[:2000])
+    model.flush()
+    assert accuracy(model, X[2000:], ~y[2000:]) > 0.93
 
 
 def test_a_noisy_steady_stream_raises_no_alarm():

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS, blobs, known, small, trained
+from helpers import METHODS, blobs, is_slow, known, small, spy_on_objectives, trained
 
-from streamvcl import ContinualClassifier, Solver, _learner
+from streamvcl import ContinualClassifier, Solver
+from streamvcl._devices import resolve_device
+from streamvcl._graph import WARM_UP, Graphed
 from streamvcl._module import ModuleNetwork
 from streamvcl._posterior import merge
 from streamvcl._update import Fit
@@ -27,24 +29,23 @@ def on_meta(value):
     return value
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [method for method in METHODS if not is_slow(method)])
 @pytest.mark.parametrize("network", [(8, 8), module()], ids=["built-in", "module"])
 def test_the_fit_stays_on_its_device_and_never_reads_back(method, network, monkeypatch):
     """The meta device has no values, so it rejects .item() and tensors left on the host."""
-    seen, update = [], _learner.update
-    monkeypatch.setattr(_learner, "update", lambda o, *rest: seen.append(o) or update(o, *rest))
+    seen = spy_on_objectives(monkeypatch)
     state = known(trained(40, method=method, network=network))
     window, frame = on_meta(state.window), on_meta(state.frame)
     anchor = merge(window, [0.5] * len(window), [1.0] * len(frame.layout), frame.layout, frame)
     objective = seen[-1]._replace(anchor=anchor)
     if isinstance(network, torch.nn.Module):
-        objective = objective._replace(network=ModuleNetwork(network, META))
+        objective = objective._replace(network=ModuleNetwork(network, lambda weights: META))
         objective.network.count_outputs((4,))
 
     with objective.network.session(0):
         fit = Fit(objective, Solver(min_steps=2), np.random.default_rng(0))
         move = fit.descend(1.0)
-        results = [move, fit.value(move, move), *(t for e in fit.evidence(move) for t in e)]
+        results = [move, fit.value(move, move), *(t for e in fit.data.evidence(move) for t in e)]
     assert {tensor.device for tensor in results} == {META}
 
 
@@ -57,6 +58,38 @@ def test_cuda_agrees_with_the_cpu(method, network):
     X, _ = blobs(200, seed=1)
     # Eigenvectors differ between the two libraries, and the weight noise with them.
     assert np.abs(cpu.predict_proba(X) - gpu.predict_proba(X)).mean() < 0.02
+
+
+def test_auto_keeps_a_tiny_model_on_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert known(trained(device="auto")).window[0].mean.is_cpu
+    assert resolve_device("auto", weights=89_610).type == "cuda"
+
+
+def test_a_step_that_cannot_be_captured_runs_eagerly_with_one_warning(monkeypatch):
+    def refuse(graph):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", object)
+    monkeypatch.setattr(torch.cuda, "graph", refuse)
+    total = torch.zeros(())
+    step = Graphed(total.add_)
+    with pytest.warns(RuntimeWarning, match="runs eagerly") as caught:  # noqa: PT031
+        for _ in range(WARM_UP + 3):
+            step(torch.ones(()))
+    assert (len(caught), total) == (1, WARM_UP + 3)
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", ["td-vcl", "kron-td-vcl"])
+@pytest.mark.parametrize("network", [(8, 8), module()], ids=["built-in", "module"])
+def test_a_captured_step_equals_the_eager_one(method, network):
+    solvers = (Solver(min_steps=12, cuda_graph=captures) for captures in (False, True))
+    eager, captured = (
+        known(trained(method=method, network=network, device="cuda", solver=s)) for s in solvers
+    )
+    torch.testing.assert_close(captured.window[0].mean, eager.window[0].mean, atol=1e-3, rtol=0)
 
 
 @pytest.mark.gpu

@@ -79,7 +79,7 @@ def test_modules_learn_and_are_left_untouched(build, shape, factored, method):
 
 @pytest.mark.parametrize(("build", "shape"), [(Tied, (16,)), (convolutional, (1, 4, 4))])
 def test_taps_multiply_out_to_the_gradient(build, shape):
-    network = ModuleNetwork(build(), torch.device("cpu"))
+    network = ModuleNetwork(build(), lambda weights: torch.device("cpu"))
     network.count_outputs(shape)
     layout = network.layout(X, 3, ())
     weights, x = (
@@ -120,6 +120,17 @@ def test_frozen_parameters_are_left_out():
     model = small(network=module)
     model.learn_many(X, Y)
     assert len(known(model).window[0].mean) == 3 * 9
+    assert accuracy(model, X, Y) > 0.95
+
+
+def test_a_module_may_use_autocast():
+    class Halved(nn.Sequential):
+        def forward(self, x):
+            with torch.autocast("cpu"):
+                return super().forward(x).float()
+
+    model = small(network=Halved(nn.Linear(16, 8), nn.ReLU(), nn.Linear(8, 3)), short_term=False)
+    model.learn_many(X[:100], Y[:100])
     assert accuracy(model, X, Y) > 0.95
 
 

@@ -17,7 +17,7 @@ def numbered(y):
 def offer(policy, rows, cuts, seed=0):
     memory, rng = None, np.random.default_rng(seed)
     for part in np.split(np.arange(len(rows)), cuts):
-        memory = policy._keep(memory, rows[part], rng)
+        memory = policy._keep(memory, rows[part], rng.random(len(part)))
     return memory
 
 
@@ -54,6 +54,13 @@ def test_the_reservoir_balances_classes_but_weighs_them_as_the_stream_did():
     assert np.bincount(memory.rows.y).tolist() == [13, 4, 13]
     weights = policy._weights(memory, owed=[30.0, 20.0])
     assert np.bincount(memory.rows.y, weights) == pytest.approx([5, 0.2, 44.8])
+
+
+def test_only_a_class_that_was_due_and_absent_is_lowered():
+    policy = Reservoir(rows=30)
+    memory = offer(policy, numbered([0] * 500 + [1] * 490 + [2] * 10), [])
+    shift = policy._label_shift(memory, numbered([1] * 90 + [3] * 10), classes=4)
+    assert shift == pytest.approx([-np.log(51), 0, 0, 0])
 
 
 def test_batches_give_every_row_its_weight_on_average():

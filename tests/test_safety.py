@@ -56,6 +56,15 @@ def test_a_failed_decomposition_falls_back_to_the_diagonal(monkeypatch, raises):
     assert accuracy(trained(200, short_term=False), X, Y) > 0.95
 
 
+def test_rounding_in_a_rank_deficient_factor_does_not_push_the_means_apart():
+    rows, labels = blobs(60_000, features=5, classes=5)
+    rows = np.hstack([rows, rows[:, :1]])
+    model = small(network=(16,), chunk_size=50, solver=Solver(min_steps=2), short_term=False)
+    model.learn_many(rows, labels, w=1000)
+    assert known(model).window[0].mean.abs().max() < 100
+    assert accuracy(model, rows[:500], labels[:500]) > 0.95
+
+
 def test_small_chunks_share_decompositions(monkeypatch):
     calls, eigh = [], torch.linalg.eigh
     monkeypatch.setattr(torch.linalg, "eigh", lambda m: calls.append(len(m)) or eigh(m))
@@ -114,7 +123,7 @@ def test_an_interrupt_loses_nothing(monkeypatch):
 
     model, undisturbed = trained(), trained()
     with monkeypatch.context() as patch:
-        patch.setattr(_update.Fit, "evidence", interrupt)
+        patch.setattr(_update.DataTerm, "evidence", interrupt)
         with pytest.raises(KeyboardInterrupt, match="pending rows were kept"):
             model.learn_many(X[:100], Y[:100])
     model.learn_many(X[100:], Y[100:])

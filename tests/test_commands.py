@@ -1,0 +1,93 @@
+"""The command line, and the benchmarks behind it."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from helpers import METHODS
+from torchvision.datasets import mnist
+from typer.testing import CliRunner
+
+from streamvcl import ContinualClassifier, _bench
+from streamvcl._benchmarks import ALEXNETS, BENCHMARKS
+from streamvcl._cli import app
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), env={"COLUMNS": "120"})
+
+
+@pytest.mark.parametrize("name", ["permuted-mnist-hard", "streaming-permuted-mnist-hard"])
+def test_bench(name, tiny, tmp_path):
+    methods = ["--method", "td-vcl", "--method", "online-mle"]
+    result = invoke("bench", name, *methods, "--seeds", 2, "--data", tiny, "--out", tmp_path)
+    runs = json.loads((tmp_path / "results.json").read_text())["runs"]
+    assert {(run["benchmark"], run["method"], run["seed"]) for run in runs} == {
+        (name, method, seed) for method in methods[1::2] for seed in (0, 1)
+    }
+    assert runs[0]["final_accuracy"] == np.mean(runs[0]["task_accuracies"]) > 0.8
+    assert runs[0]["train_seconds"] > 0
+    assert "0.89 ± 0.02" in result.output
+    assert (tmp_path / f"{name}.png").stat().st_size > 10_000
+
+
+def test_bench_resumes_without_repeating_finished_runs(tiny, tmp_path, monkeypatch):
+    started, run = [], _bench._run
+
+    def interrupted_once(job, *rest, **options):
+        started.append(job.seed)
+        if started == [0, 1]:
+            raise KeyboardInterrupt
+        return run(job, *rest, **options)
+
+    monkeypatch.setattr(_bench, "_run", interrupted_once)
+    arguments = ["bench", "split-mnist-hard", "--seeds", 2, "--data", tiny, "--out", tmp_path]
+    assert [invoke(*arguments).exit_code == 0 for _ in range(3)] == [False, True, True]
+    assert started == [0, 1, 1]
+    invoke(*arguments, "--validation")
+    assert len(json.loads((tmp_path / "results.json").read_text())["runs"]) == 4
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_every_benchmark_has_usable_settings_for_every_method(name):
+    for method in METHODS:
+        chosen, solver = BENCHMARKS[name].settings(method)
+        assert ContinualClassifier(method=chosen, solver=solver).method.name == method
+
+
+@pytest.mark.parametrize(("name", "millions"), [("alexnet", 36.2), ("compact-alexnet", 6.7)])
+def test_the_alexnets_have_their_published_sizes(name, millions):
+    with torch.device("meta"):
+        assert ALEXNETS[name](64, 200)(torch.zeros(2, 3, 64, 64)).shape == (2, 200)
+        weights = sum(p.numel() for p in ALEXNETS[name](32, 100).parameters())
+    assert weights / 1e6 == pytest.approx(millions, abs=0.1)
+
+
+def test_a_failed_download_says_which_files_to_put_where(tmp_path, monkeypatch):
+    def offline(*arguments, **options):
+        raise mnist.URLError("offline")
+
+    monkeypatch.setattr(mnist, "download_and_extract_archive", offline)
+    result = invoke("bench", "permuted-mnist-hard", "--data", tmp_path, "--out", tmp_path)
+    assert result.exit_code == 1
+    assert str(tmp_path / "MNIST" / "raw") in result.output
+    assert "t10k-labels-idx1-ubyte" in result.output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "choice"),
+    [(["mnist"], "permuted-mnist-hard"), (["permuted-mnist-hard", "--method", "x"], "td-vcl")],
+)
+def test_unknown_names_get_the_choices(arguments, choice):
+    result = invoke("bench", *arguments)
+    assert result.exit_code == 1
+    assert choice in result.output
+
+
+def test_demo(tmp_path):
+    output = invoke("demo", "--out", tmp_path).output
+    (means,) = [line for line in output.splitlines() if " mean " in line]
+    plain, td_vcl, kronecker = map(float, means.split("│")[2:5])
+    assert plain + 0.3 < td_vcl < kronecker
+    assert (tmp_path / "demo.png").stat().st_size > 10_000

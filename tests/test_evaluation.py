@@ -1,0 +1,101 @@
+"""The metrics on cases worked out on paper, and against River's own."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import river.evaluate
+from helpers import blobs, dicts, fingerprint, small
+from river import base, datasets, forest, linear_model, metrics, preprocessing
+
+from streamvcl import Evaluation, evaluate
+
+
+class Scripted(base.Classifier):
+    """Answers with the row itself."""
+
+    def learn_one(self, x, y):
+        pass
+
+    def predict_proba_one(self, x):
+        return x
+
+
+def test_test_then_train_figures():
+    sure, unsure = {"a": 0.9, "b": 0.1}, {"a": 0.45, "b": 0.55}
+    rows = [({}, "a"), (sure, "a"), (sure, "b"), (unsure, "b"), (unsure, "b")]
+    result = evaluate(Scripted(), rows, every=3)
+    assert (result.rows, result.answered, result.accuracy) == ([3, 5], 4, 0.75)
+    assert result.recent_accuracy == [0.5, 1.0]
+    assert result.log_loss == pytest.approx(-math.log(0.9 * 0.1 * 0.55 * 0.55) / 4)
+    assert result.calibration_error == pytest.approx(((0.9 - 0.5) + (1 - 0.55)) / 2)
+
+
+def test_a_label_left_out_of_the_answer_is_no_perfect_score():
+    assert evaluate(Scripted(), [({"a": 1.0}, "b")]).log_loss > 30
+
+
+def test_held_out_figures():
+    held_out = {"a": [0.8, 0.9, 0.6], "b": [0.1, 0.7, 0.8], "c": [0.2, 0.3, 1.0]}
+    told = Evaluation(
+        rows=[1, 2, 3], train_seconds=0, held_out=held_out, learned_at={"a": 1, "b": 2, "c": 3}
+    )
+    assert told.average_accuracy == pytest.approx([0.8, 0.8, 0.8])
+    assert told.forgetting == pytest.approx((0.3 - 0.1) / 2)
+    assert told.backward_transfer == pytest.approx((-0.2 + 0.1) / 2)
+
+    untold = told.model_copy(update={"learned_at": {}})
+    assert untold.final_accuracy == pytest.approx(0.8)
+    assert untold.anytime_accuracy == pytest.approx(5.4 / 9)
+    assert (untold.forgetting, untold.backward_transfer) == pytest.approx((0.3, -0.3))
+
+
+@pytest.mark.parametrize(
+    "model", [forest.ARFClassifier(n_models=3, seed=0), preprocessing.StandardScaler() | small()]
+)
+def test_the_accuracy_is_rivers_own(model):
+    rows = list(datasets.Phishing().take(300))
+    theirs = river.evaluate.progressive_val_score(rows, model.clone(), metrics.Accuracy())
+    assert evaluate(model.clone(), rows).accuracy == theirs.get()
+
+
+def test_watching_changes_nothing():
+    watched, alone, (X, y) = small(), small(), blobs(105)
+    result = evaluate(watched, zip(dicts(X), y, strict=True), {"blobs": blobs(50, seed=1)}, every=7)
+    for row in zip(dicts(X), y, strict=True):
+        alone.learn_one(*row)
+    assert fingerprint(watched) == fingerprint(alone)
+    assert len(result.held_out["blobs"]) == 15
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize(
+    "model",
+    [
+        small(),
+        forest.ARFClassifier(n_models=3, seed=0),
+        preprocessing.StandardScaler() | small(),
+        linear_model.SoftmaxRegression(),
+    ],
+)
+def test_any_classifier_takes_batches(model, form):
+    X, y = blobs(400)
+    batches = [(form(X[i : i + 50]), pd.Series(y[i : i + 50])) for i in range(0, 300, 50)]
+    result = evaluate(model.clone(), batches, {"later": (form(X[300:]), y[300:])}, every=100)
+    assert result.rows == [100, 200, 300]
+    assert result.final_accuracy > 0.9
+
+
+def test_a_result_prints_serialises_and_plots_any_name_as_text(tmp_path):
+    name, (X, y) = r"_cost in $\oops$", blobs(40)
+    result = evaluate(small(), [(X, y)] * 2, {name: (X, y)}, every=40)
+    assert name in str(result)
+    assert Evaluation.model_validate_json(result.model_dump_json()) == result
+    figure = result.plot(tmp_path / "plot.png")
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == [name]
+
+
+def test_a_used_up_stream_is_refused():
+    with pytest.raises(ValueError, match="no rows"):
+        evaluate(small(), iter([]))
