@@ -54,7 +54,7 @@ def plan(
             seed=seed,
             validation=validation,
             network=network,
-            settings=", ".join(map(repr, BENCHMARKS[name].settings(method))),
+            settings=", ".join(map(repr, BENCHMARKS[name].tuned.of(method))),
         )
         for seed in range(seeds)
         for method in methods

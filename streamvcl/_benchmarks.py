@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import torch
 
 import streams
-from streamvcl import _tuned, methods
+from streamvcl import _tuned
 from streamvcl._alexnets import alexnet, compact_alexnet
 from streamvcl._classifier import ContinualClassifier
 from streamvcl._replay import RecentChunks
-from streamvcl._solver import PaperSolver, Solver
 
 ALEXNETS = {"compact-alexnet": compact_alexnet, "alexnet": alexnet}
 UNTIL_FLUSHED = 10**9  # a chunk size that leaves the cuts to the task boundaries
@@ -45,19 +44,12 @@ class Benchmark(NamedTuple):
     is_streaming: bool = False
     samples: int | None = None
 
-    def settings(self, method: str) -> tuple[methods.Method, Solver | PaperSolver]:
-        chosen = next((m for m in self.tuned.methods if m.name == method), methods._resolve(method))
-        solver = (
-            self.tuned.paper_solver if chosen._recipe().steps_on_variances else self.tuned.solver
-        )
-        return chosen, solver
-
     def model(
         self, method: str, stream: Any, seed: int, device: str, alexnet: str | None = None
     ) -> ContinualClassifier:
         tasks = len(stream.task_ends)
         network: tuple[int, ...] | torch.nn.Module | None = self.hidden
-        chosen, solver = self.settings(method)
+        chosen, solver = self.tuned.of(method)
         if network is None:
             side = next(stream.iter_batches(1))[0].shape[-1]
             with torch.random.fork_rng([]):

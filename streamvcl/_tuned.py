@@ -1,6 +1,8 @@
 """Each benchmark's settings, chosen on validation rows. A method not listed has its defaults."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 from streamvcl import methods as m
 from streamvcl._solver import PaperSolver, Solver
@@ -10,9 +12,56 @@ class Settings(NamedTuple):
     methods: list[m.Method]
     solver: Solver = Solver()
     paper_solver: PaperSolver = PaperSolver(max_epochs=20)  # for UCL and UCB
+    own_solvers: Mapping[str, Solver | PaperSolver] = {}
+
+    def of(self, name: str) -> tuple[m.Method, Solver | PaperSolver]:
+        method = next((known for known in self.methods if known.name == name), m._resolve(name))
+        shared = self.paper_solver if method._recipe().steps_on_variances else self.solver
+        return method, self.own_solvers.get(name, shared)
 
 
-PERMUTED_MNIST = Settings([])
-SPLIT_MNIST = Settings([])
-SPLIT_NOTMNIST = Settings([])
-IMAGES = Settings([], Solver(batch_size=64, replay_batch_size=16, curvature_rows=500))
+PERMUTED_MNIST = Settings(
+    [
+        m.EWC(strength=30),
+        m.UCB(alpha=30, prior_log_variance=-7),
+        m.TDUCB(alpha=30, prior_log_variance=-7),
+    ],
+    paper_solver=PaperSolver(max_epochs=6, learning_rate=2e-3),
+)
+
+_digits: dict[str, Any] = {"n": 4, "tau": 0.3, "smoothing": 0.5, "prior_log_variance": -3}
+SPLIT_MNIST = Settings(
+    [
+        m.VCLReplay(**_digits, lam=0.8),
+        m.NStepVCL(**_digits),
+        m.TDVCL(**_digits, lam=0.8),
+        m.TDUCL(n=4, lam=0.8),
+        m.UCB(alpha=1, tau=0.5, prior_log_variance=-10),
+        m.TDUCB(n=2, alpha=1, tau=0.5, prior_log_variance=-10),
+        m.KronTDVCL(tau=0.001, smoothing=0.3, prior_log_variance=-8),
+    ],
+    Solver(epochs=3),
+    own_solvers=dict.fromkeys(["ucl", "td-ucl"], PaperSolver(max_epochs=5)),
+)
+
+_letters: dict[str, Any] = {"tau": 0.01, "smoothing": 0.3, "prior_log_variance": -8}
+SPLIT_NOTMNIST = Settings(
+    [
+        m.VCLReplay(**_letters, n=3),
+        m.NStepVCL(**_letters),
+        m.TDVCL(**_letters, n=3),
+        m.TDUCL(n=3),
+        m.KronTDVCL(**_letters),
+    ],
+    Solver(epochs=10),
+    own_solvers=dict.fromkeys(["ucl", "td-ucl"], PaperSolver(max_epochs=5)),
+)
+
+_images: dict[str, Any] = {"tau": 5e-4, "smoothing": 0.8, "prior_log_variance": -10}
+_epochs = partial(
+    Solver, learning_rate=5e-4, batch_size=96, replay_batch_size=16, curvature_rows=500
+)
+IMAGES = Settings(
+    [m.VCL(**_images), m.TDVCL(**_images, n=10), m.KronTDVCL(**_images, n=10)],
+    _epochs(epochs=6),
+)

@@ -52,7 +52,7 @@ def test_bench_resumes_without_repeating_finished_runs(tiny, tmp_path, monkeypat
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_every_benchmark_has_usable_settings_for_every_method(name):
     for method in METHODS:
-        chosen, solver = BENCHMARKS[name].settings(method)
+        chosen, solver = BENCHMARKS[name].tuned.of(method)
         assert ContinualClassifier(method=chosen, solver=solver).method.name == method
 
 
