@@ -62,6 +62,14 @@ _epochs = partial(
     Solver, learning_rate=5e-4, batch_size=96, replay_batch_size=16, curvature_rows=500
 )
 IMAGES = Settings(
-    [m.VCL(**_images), m.TDVCL(**_images, n=10), m.KronTDVCL(**_images, n=10)],
+    [
+        m.VCL(**_images),
+        m.TDVCL(**_images, n=10),
+        m.KronTDVCL(n=10, tau=1e-4, smoothing=0.3, prior_log_variance=-11),
+    ],
     _epochs(epochs=6),
+    own_solvers={  # what half an hour of one core allows
+        "td-vcl": _epochs(epochs=14),
+        "kron-td-vcl": _epochs(epochs=12, learning_rate=1e-3),
+    },
 )
