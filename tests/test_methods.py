@@ -133,7 +133,7 @@ def test_ucls_gradients_are_autograds_with_unequal_widths(method, monkeypatch):
 def test_the_papers_protocol_and_the_fast_solver_find_the_same_posterior():
     def posterior(solver):
         torch.manual_seed(0)
-        method = methods.VCL(tau=1, prior_log_variance=-3, smoothing=0)
+        method = methods.VCL(tau=1, prior_log_variance=-5, smoothing=0)
         model = small(network=torch.nn.Linear(4, 3), method=method, chunk_size=9999, solver=solver)
         X, y = blobs(2000)
         model.learn_many(X + np.random.default_rng(1).normal(size=X.shape), y)
