@@ -35,13 +35,13 @@ SPLIT_MNIST = Settings(
         m.VCLReplay(**_digits, lam=0.8),
         m.NStepVCL(**_digits),
         m.TDVCL(**_digits, lam=0.8),
-        m.TDUCL(n=4, lam=0.8),
+        m.TDUCL(n=2, lam=0.9),
         m.UCB(alpha=1, tau=0.5, prior_log_variance=-10),
         m.TDUCB(n=2, alpha=1, tau=0.5, prior_log_variance=-10),
         m.KronTDVCL(tau=0.001, smoothing=0.3, prior_log_variance=-8),
     ],
     Solver(epochs=3),
-    own_solvers=dict.fromkeys(["ucl", "td-ucl"], PaperSolver(max_epochs=5)),
+    own_solvers=dict.fromkeys(["ucl", "td-ucl"], PaperSolver(max_epochs=2, learning_rate=3e-4)),
 )
 
 _letters: dict[str, Any] = {"tau": 0.01, "smoothing": 0.3, "prior_log_variance": -8}
