@@ -51,6 +51,8 @@ SPLIT_NOTMNIST = Settings(
         m.NStepVCL(**_letters),
         m.TDVCL(**_letters, n=3),
         m.TDUCL(n=3),
+        m.UCB(alpha=3, tau=0.01, prior_log_variance=-8),
+        m.TDUCB(alpha=3, tau=0.01, prior_log_variance=-8),
         m.KronTDVCL(**_letters),
     ],
     Solver(epochs=10),
