@@ -143,8 +143,8 @@ def _grouped(
     data: Arrays, groups: Sequence[Sequence[Hashable]], rng: np.random.Generator, *, relabel: bool
 ) -> list[Task]:
     (X, y), tasks = data, []
-    if not len(groups):
-        raise ValueError("groups must name the classes of at least one task")
+    if not len(groups) or any(np.isscalar(group) for group in groups):
+        raise ValueError("groups must list the classes of each task, such as [(0, 1), (2, 3)]")
     for group in groups:
         matches = np.stack([y == label for label in group], 1)
         if absent := [

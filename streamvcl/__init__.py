@@ -4,6 +4,7 @@ from streamvcl import methods
 from streamvcl._classifier import ContinualClassifier
 from streamvcl._evaluation import evaluate
 from streamvcl._pipelines import flush, predict_uncertainty
+from streamvcl._predictive import Uncertainty
 from streamvcl._replay import RecentChunks
 from streamvcl._scores import Evaluation
 from streamvcl._solver import PaperSolver, Solver
@@ -16,6 +17,7 @@ __all__ = [
     "RecentChunks",
     "Solver",
     "Sweep",
+    "Uncertainty",
     "evaluate",
     "flush",
     "methods",

@@ -1,5 +1,6 @@
 """The River estimator."""
 
+import inspect
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
@@ -49,8 +50,9 @@ class ContinualClassifier(base.MiniBatchClassifier):
         Mean rows per update. By default it starts small and follows the network's size.
     replay
         The most past rows ever held outside the chunk being filled, or a `RecentChunks` policy.
+        A method that replays nothing, such as "vcl" or "ewc", keeps no reservoir.
     classes
-        Labels known in advance. Others may still arrive.
+        Labels known in advance, in the order of a module's outputs. Others may still arrive.
     solver
         The effort spent on each chunk: a `Solver`, or a `PaperSolver` for the paper's protocol.
     samples
@@ -164,6 +166,7 @@ class ContinualClassifier(base.MiniBatchClassifier):
     def predict_proba_one(
         self, x: Row, *, task: Hashable = None, **kwargs: Any
     ) -> dict[Any, float]:
+        """Each known label's probability. It is empty until there is a label."""
         table, encoding = _tables.read_row(x), self._encoding
         if task is None and not encoding.heads.tasks and encoding.classes:  # most calls, in short
             logits = self._engine.logits(encoding.inputs(table), len(encoding.classes))
@@ -224,15 +227,18 @@ class ContinualClassifier(base.MiniBatchClassifier):
 
     def __getstate__(self) -> dict[str, Any]:
         module = self.network if isinstance(self.network, nn.Module) else None
-        return {**self._state(), "module": module, "device": str(self.device)}
+        ours = {*_ARGUMENTS, "_encoding", "_engine"}
+        added = {name: value for name, value in vars(self).items() if name not in ours}
+        return {**self._state(), "module": module, "device": str(self.device), "added": added}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         lost_gpu = state["device"].startswith("cuda") and not torch.cuda.is_available()
         self._restore(state, state["module"], "auto" if lost_gpu else state["device"])
+        vars(self).update(state["added"])  # by a subclass, or by the user
 
     def _state(self) -> _persistence.State:
         engine = self._engine
-        arguments = self._get_params() | {"device": None}
+        arguments = {name: getattr(self, name) for name in _ARGUMENTS} | {"device": None}
         if self._encoding.module:
             arguments["network"] = None
         return _persistence.to_state(
@@ -270,6 +276,9 @@ class ContinualClassifier(base.MiniBatchClassifier):
         """River's own count cannot see inside tensors."""
         state = self._state()
         return sum(array.nbytes for array in state["arrays"].values()) + len(repr(state["tree"]))
+
+
+_ARGUMENTS = tuple(inspect.signature(ContinualClassifier).parameters)
 
 
 def _average(sample_probabilities: np.ndarray) -> np.ndarray:

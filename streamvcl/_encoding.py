@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -86,6 +87,17 @@ class Encoding:
         self._check_shape(table)
         if table.is_complete and self._plan(table.names).is_identity:
             return table.values
+        is_batch = len(table.values) > 1  # one row may well have only new words
+        if (
+            is_batch
+            and self.features
+            and table.names
+            and self.features.keys().isdisjoint(table.names)
+        ):
+            warnings.warn(
+                f"no column matches the model's features, such as {next(iter(self.features))!r}",
+                stacklevel=4,
+            )
         return zero_missing(self._arrange(table))
 
     def state(self) -> dict[str, Any]:

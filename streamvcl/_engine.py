@@ -1,5 +1,6 @@
 """Encoded rows in, logits out: cuts chunks, has them learned and commits the result."""
 
+import logging
 import warnings
 from typing import NamedTuple
 
@@ -131,6 +132,9 @@ class Engine:
                 if classes > known.classes:  # its errors would say nothing about the old ones
                     watch = Watch()
                 elif changed_by is not None:
+                    logging.getLogger("streamvcl").info(
+                        "the concept changed: dropping the evidence of %d rows", known.rows
+                    )
                     known = known.faded(0.0)
                     if len(tested) == len(chunk):  # else it may have changed long before
                         chunk = chunk[changed_by:]

@@ -53,9 +53,11 @@ def evaluate(
     0.88
 
     """
-    if isinstance(every, int | np.integer) and every < 1:
+    if not isinstance(every, Iterable) and every < 1:
         raise ValueError(f"every must be at least 1, not {every}")
-    counts = itertools.count(every, every) if isinstance(every, int | np.integer) else sorted(every)
+    if not isinstance(held_out, Mapping | None):
+        raise TypeError("the held-out sets need names: pass a dict such as {'test': (X, y)}")
+    counts = sorted(every) if isinstance(every, Iterable) else itertools.count(every, every)
     sets = {str(name): _items(name, rows) for name, rows in (held_out or {}).items()}
     ends = {str(name): rows for name, rows in (learned_at or {}).items()}
     if unknown := ends.keys() - sets.keys():
@@ -71,7 +73,7 @@ def evaluate(
 
     seen, due = 0, next(checks)
     for item in stream:
-        for part in adapter.parts(Item(*item)):
+        for part in adapter.parts(_item(item, "stream")):
             labels, wants_labels = part.labels, True
             if test_then_train or adapter.is_active:
                 answers, wants_labels = adapter.predict(part)
@@ -131,8 +133,15 @@ class Tally:
         return figures
 
 
+def _item(item: Any, source: str) -> Item:
+    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+        raise TypeError(f"{source} must yield rows (x, y) or batches (X, y), as [(X, y)] does")
+    return Item(*item)
+
+
 def _items(name: str, rows: Any) -> list[Item]:
-    items = [Item(*rows)] if isinstance(rows, tuple) else [Item(*row) for row in rows]
+    parts = [rows] if isinstance(rows, tuple) else rows
+    items = [_item(part, f"held-out set {name!r}") for part in parts]
     if not any(item.labels for item in items):
         raise ValueError(f"held-out set {name!r} has no rows")
     return items

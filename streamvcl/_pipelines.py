@@ -14,14 +14,16 @@ def flush(model: ContinualClassifier | compose.Pipeline) -> None:
     _classifier(model).flush()
 
 
-def predict_uncertainty(model: ContinualClassifier | compose.Pipeline, X: Any) -> Uncertainty:
+def predict_uncertainty(
+    model: ContinualClassifier | compose.Pipeline, X: Any, *, task: Any = None
+) -> Uncertainty:
     """`ContinualClassifier.predict_uncertainty`, after any transformers in front of it."""
     classifier = _classifier(model)
     if isinstance(model, compose.Pipeline):
         is_one_row = isinstance(X, Mapping | str)
         X, last_step = model._transform_one(X) if is_one_row else model._transform_many(X)
-        return predict_uncertainty(last_step, X)
-    return classifier.predict_uncertainty(X)
+        return predict_uncertainty(last_step, X, task=task)
+    return classifier.predict_uncertainty(X, task=task)
 
 
 def _classifier(model: Any) -> ContinualClassifier:

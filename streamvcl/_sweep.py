@@ -91,7 +91,10 @@ def sweep(
 def _trial(model: Any, stream: Any, validation: Mapping[str, Any]) -> Evaluation:
     rows = stream() if callable(stream) else stream
     model = copy.deepcopy(model)  # so that trained models do not pile up in the list of trials
-    return evaluate(model, rows, validation, every=(), test_then_train=not validation)
+    result = evaluate(model, rows, validation, every=(), test_then_train=not validation)
+    if not validation and not result.answered:
+        raise ValueError("no row was predicted: give validation sets, or smaller batches")
+    return result
 
 
 def _seeded(model: Any, seed: int) -> Any:

@@ -84,6 +84,8 @@ def read_tasks(task: Any, rows: int) -> list[Hashable] | None:
     """From one task for all rows, or one for each."""
     if task is None:
         return None
+    if isinstance(task, tuple):
+        raise TypeError("task is a tuple: pass one string or number, or a list with one per row")
     if isinstance(task, str) or np.ndim(task) == 0:
         return [read_label(task, "task")] * rows
     return read_labels(task, rows, "task", "task")

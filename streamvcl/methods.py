@@ -35,7 +35,7 @@ _LogVariance = _Annotated[float, _pydantic.Field(ge=-40, le=10)]
 
 
 class Method(_Config):
-    """The base of all methods."""
+    """The type of all methods. Only those of this module can be used, and saved."""
 
     name: _ClassVar[str]
 

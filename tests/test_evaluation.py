@@ -99,3 +99,16 @@ def test_a_result_prints_serialises_and_plots_any_name_as_text(tmp_path):
 def test_a_used_up_stream_is_refused():
     with pytest.raises(ValueError, match="no rows"):
         evaluate(small(), iter([]))
+
+
+@pytest.mark.parametrize(
+    ("stream", "held_out", "cause"),
+    [
+        (blobs(30), None, "stream must yield"),
+        ([blobs(30)], {"test": list(blobs(30))}, "'test' must yield"),
+        ([blobs(30)], [blobs(30)], "need names"),
+    ],
+)
+def test_data_in_the_wrong_form_is_named(stream, held_out, cause):
+    with pytest.raises(TypeError, match=cause):
+        evaluate(small(), stream, held_out)

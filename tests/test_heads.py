@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 from helpers import blobs, dicts, fingerprint, small, spy_on_objectives
+from river import compose
 
-from streamvcl import ContinualClassifier
+from streamvcl import ContinualClassifier, predict_uncertainty
 
 X, Y = blobs(400)
 TASKS = np.repeat(["straight", "shifted"], 200)
@@ -55,3 +56,14 @@ def test_a_task_is_given_always_or_never():
         with pytest.raises(ValueError, match="task"):
             model.learn_many(X, Y, task=task)
         assert fingerprint(model) == before
+
+
+def test_a_tuple_could_be_one_task_or_many_and_is_refused():
+    with pytest.raises(TypeError, match="tuple"):
+        small().learn_many(X[:2], Y[:2], task=("site", 1))
+
+
+def test_uncertainty_reaches_a_head_through_a_pipeline():
+    model, x = two_tasks(), dicts(X)[0]
+    direct = model.predict_uncertainty(x, task="shifted")
+    assert predict_uncertainty(compose.Pipeline(model), x, task="shifted") == direct

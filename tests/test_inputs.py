@@ -337,3 +337,10 @@ def test_global_random_state_is_neither_read_nor_changed(network):
         return answer
 
     assert np.array_equal(run(1), run(2))
+
+
+def test_a_frame_with_none_of_the_features_gives_a_warning():
+    model, (X, y) = small(), blobs(30)
+    model.learn_many(pd.DataFrame(X, columns=list("abcd")), y)
+    with pytest.warns(UserWarning, match="no column matches"):
+        model.predict_many(pd.DataFrame(X, columns=list("ABCD")))

@@ -131,3 +131,23 @@ def test_format_1_opens_whole(name):
     assert saved.predict_proba(X[:5]) == pytest.approx(expected, abs=1e-4)
     saved.learn_many(X, Y)
     assert np.mean(saved.predict_many(X) == Y) > 0.95
+
+
+class Cautious(ContinualClassifier):
+    def __init__(self, threshold=0.5):
+        super().__init__(seed=0)
+        self.threshold = threshold
+
+
+def test_a_subclass_is_pickled_with_its_own_attributes():
+    model = Cautious(threshold=0.9)
+    model.learn_many(X, Y)
+    twin = pickle.loads(pickle.dumps(model))
+    assert twin.threshold == 0.9
+    assert fingerprint(twin) == fingerprint(model)
+
+
+def test_a_private_checkpoint_stays_private(tmp_path):
+    (path := tmp_path / "model").touch(0o600)
+    trained().save(path)
+    assert path.stat().st_mode & 0o777 == 0o600

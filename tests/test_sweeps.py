@@ -102,3 +102,8 @@ def test_workers_equal_the_serial_run_and_a_killed_one_loses_only_its_trial(tmp_
     assert starts == [f"127.0.0.1 {os.environ.get('http_proxy')}"] * (6 + 1)
     assert not ray.is_initialized()
     assert os.environ.get("http_proxy") == environment.get("http_proxy")
+
+
+def test_a_sweep_that_scores_no_row_names_no_winner():
+    with pytest.raises(ValueError, match="no row was predicted"):
+        sweep({"only": small()}, [blobs(30)], seeds=1)
