@@ -27,8 +27,12 @@ PERMUTED_MNIST = Settings(
         m.TDUCB(alpha=1.5, tau=0.1, prior_log_variance=-6, n=8, lam=0.5),
     ],
     paper_solver=PaperSolver(max_epochs=6, learning_rate=2e-3),
-    # Variances need a high rate to settle in six epochs; alpha * sigma slows the means again.
-    own_solvers=dict.fromkeys(["ucb", "td-ucb"], PaperSolver(max_epochs=6, learning_rate=0.04)),
+    own_solvers={
+        # With no anchor, a low rate is all that slows forgetting.
+        **dict.fromkeys(["online-mle", "batch-mle"], Solver(epochs=1, learning_rate=3e-4)),
+        # Variances need a high rate to settle in six epochs; alpha * sigma slows the means again.
+        **dict.fromkeys(["ucb", "td-ucb"], PaperSolver(max_epochs=6, learning_rate=0.04)),
+    },
 )
 
 _digits: dict[str, Any] = {"n": 4, "tau": 0.3, "smoothing": 0.5, "prior_log_variance": -3}
