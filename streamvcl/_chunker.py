@@ -18,7 +18,7 @@ def chunk_length(mean: int, seed: int, update: int) -> int:
 
 def default_chunk_size(weights: int, features: int, rows_learned: float) -> int:
     """Short at first, so that the first rows are learned at once; then as the network's size."""
-    by_size = min(max(weights // 48, 512), 2048)
+    by_size = min(max(weights // 48, 256), 2048)
     by_memory = max(2**24 // max(features, 1), 16)
     return min(by_size, by_memory, 4 + math.ceil(rows_learned / 16))
 
