@@ -18,6 +18,8 @@ from streamvcl._recipe import Recipe
 from streamvcl._rows import Rows
 from streamvcl._solver import Effort
 
+JOINED_ROWS = 8192
+
 
 class DivergedError(ArithmeticError):
     """No finite posterior was found that fits as well as the last one."""
@@ -46,7 +48,7 @@ class DataTerm:
         network, _, chunk, replayed, anchor, _, shift = objective
         self.layout, self.device = anchor.frame.layout, anchor.origin.device
         self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
-        self.x = network.inputs(Rows.join([chunk, replayed]).x, self.device)
+        self.x = _inputs(network, chunk, replayed, self.device)
         self.y = torch.from_numpy(np.concatenate([chunk.y, replayed.y])).to(self.device)
 
         self.shifts = None
@@ -126,3 +128,17 @@ class DataTerm:
     def _probe_batches(self) -> Iterator[tuple[Tensor, ...]]:
         size = 2 * self.solver.batch_size
         return zip(*(tensor.split(size) for tensor in self.probe), strict=True)
+
+
+def _inputs(network: Network, chunk: Rows, replayed: Rows, device: torch.device) -> Tensor:
+    """The chunk's rows, then the replayed. A large chunk goes in slices, to spare a whole copy."""
+    tail = network.inputs(Rows.join([chunk[-JOINED_ROWS:], replayed]).x, device)
+    head = chunk.x[:-JOINED_ROWS]
+    if not len(head):
+        return tail
+    x = tail.new_empty(len(head) + len(tail), *tail.shape[1:])
+    x[len(head) :] = tail
+    for start in range(0, len(head), JOINED_ROWS):
+        part = network.inputs(head[start : start + JOINED_ROWS], device)
+        x[start : start + len(part)] = part
+    return x

@@ -76,7 +76,7 @@ IMAGES = Settings(
         m.KronTDVCL(n=10, tau=1e-4, smoothing=0.3, prior_log_variance=-11),
     ],
     _epochs(epochs=6),
-    own_solvers={  # what 45 minutes of one core allow
+    own_solvers={  # some 50 minutes of one core each
         "td-vcl": _epochs(epochs=14),
         "kron-td-vcl": _epochs(epochs=12, learning_rate=1e-3),
     },

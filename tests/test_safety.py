@@ -146,3 +146,9 @@ def test_memory_usage_counts_the_tensors():
     model.learn_many(np.ones((4, 999)), [0, 1, 0, 1])
     model.flush()
     assert model._raw_memory_usage == pytest.approx(2 * 4 * 1000 * 1000, rel=0.02)
+
+
+def test_a_chunk_moved_in_slices_is_learned_alike(monkeypatch):
+    whole = trained()
+    monkeypatch.setattr("streamvcl._objective.JOINED_ROWS", 3)
+    assert fingerprint(trained()) == fingerprint(whole)
