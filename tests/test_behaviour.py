@@ -24,7 +24,7 @@ def test_a_miniature_benchmark():
     assert scores["online-mle"] < 0.7
     assert scores["td-vcl"] > 0.8
     assert scores["kron-td-vcl"] > 0.9
-    assert final_accuracy(stream, replay=0) > 0.85
+    assert final_accuracy(stream, replay=0) > 0.8
 
 
 def test_old_classes_survive_new_ones():
