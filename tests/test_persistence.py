@@ -2,17 +2,15 @@ import datetime
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from helpers import METHODS, blobs, dicts, fingerprint, known, small, trained
+from helpers import METHODS, blobs, dicts, fingerprint, small, trained
 
 from streamvcl import ContinualClassifier, RecentChunks, _persistence, methods
 
-FIXTURES = Path(__file__).parent / "fixtures"
 X, Y = blobs(60, seed=1)
 
 
@@ -115,22 +113,6 @@ model.save(sys.argv[1])
     assert subprocess.run([sys.executable, "-B", "-c", script, path]).returncode < 0
     assert [file.stat().st_size for file in tmp_path.glob(".*.partial")] == [1000]
     assert fingerprint(ContinualClassifier.load(path, device="cpu")) == fingerprint(model)
-
-
-@pytest.mark.parametrize("name", ["kronecker", "mean-field"])
-def test_format_1_opens_whole(name):
-    """The files hold `trained(125, ...)` with the methods below. Never write them again."""
-    method = {"kronecker": methods.KronTDVCL, "mean-field": methods.TDVCL}[name]
-    saved = ContinualClassifier.load(FIXTURES / f"format-1-{name}.safetensors", device="cpu")
-    pickled = pickle.loads((FIXTURES / f"format-1-{name}.pickle").read_bytes())
-    assert fingerprint(saved) == fingerprint(pickled)
-    assert isinstance(saved.method, method)
-    assert len(known(saved).window) == saved.method.n == 3
-    assert known(saved).rows + saved._engine.pending.size == 125
-    expected = np.load(FIXTURES / f"format-1-{name}.npy")
-    assert saved.predict_proba(X[:5]) == pytest.approx(expected, abs=1e-4)
-    saved.learn_many(X, Y)
-    assert np.mean(saved.predict_many(X) == Y) > 0.95
 
 
 class Cautious(ContinualClassifier):

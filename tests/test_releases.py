@@ -1,0 +1,66 @@
+"""What a release stored opens, whole. The files in `fixtures` are never written again."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import stored
+import torch
+from helpers import accuracy, blobs, fingerprint, known
+
+import streamvcl
+from streamvcl import ContinualClassifier, methods
+
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+
+
+def opened(name, network=None):
+    path = FORMAT_1 / f"{name}.safetensors"
+    loaded = ContinualClassifier.load(path, network=network, device="cpu")
+    assert fingerprint(loaded) == fingerprint(
+        pickle.loads(path.with_suffix(".pickle").read_bytes())
+    )
+    held = set(fingerprint(loaded)[1].values())
+    assert {(a.shape, a.tobytes()) for a in safetensors.numpy.load_file(path).values()} <= held
+    return loaded
+
+
+@pytest.mark.parametrize("name", stored.MODELS)
+def test_a_model_opens_whole_and_goes_on(name):
+    build, rows, keywords = stored.MODELS[name]
+    model = opened(name, stored.module() if name == "module" else None)
+    assert repr(model) == repr(build())
+    expected = np.load(FORMAT_1 / f"{name}.npy")
+    assert model.predict_proba(rows, **keywords) == pytest.approx(expected, abs=1e-4)
+    model.learn_many(rows, stored.Y, **keywords)
+    model.flush()
+    assert np.mean(model.predict_many(rows, **keywords) == stored.Y) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [("kronecker", methods.KronTDVCL), ("mean-field", methods.TDVCL)]
+)
+def test_a_model_with_short_term_evidence_opens_whole(name, method):
+    """The files hold `helpers.trained(125, method=method(n=3))`."""
+    model, (X, y) = opened(name), blobs(60, seed=1)
+    assert isinstance(model.method, method)
+    assert len(known(model).window) == model.method.n == 3
+    assert known(model).rows + model._engine.pending.size == 125
+    assert model.predict_proba(X[:5]) == pytest.approx(np.load(FORMAT_1 / f"{name}.npy"), abs=1e-4)
+    model.learn_many(X, y)
+    model.flush()
+    assert accuracy(model, X, y) > 0.95
+
+
+def test_other_objects_are_unpickled():
+    old, new = pickle.loads((FORMAT_1 / "objects.pickle").read_bytes()), stored.objects()
+    for name in ("settings", "evaluation", "sweep", "functions"):
+        assert old[name] == new[name]
+    assert isinstance(old["uncertainty"], streamvcl.Uncertainty)
+    assert old["uncertainty"].aleatoric == 2
+    assert type(old["alexnet"]) is type(new["alexnet"])
+    assert old["alexnet"](torch.ones(1, 1, 2, 2)).shape == (1, 2)
+    answers = old["pipeline"].predict_proba_many(stored.FRAME).to_numpy()
+    assert answers == pytest.approx(old["pipeline's answers"], abs=1e-4)
