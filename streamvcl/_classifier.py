@@ -75,9 +75,9 @@ class ContinualClassifier(base.MiniBatchClassifier):
     >>> from streamvcl import ContinualClassifier
 
     >>> model = preprocessing.StandardScaler() | ContinualClassifier(seed=0)
-    >>> score = evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
-    >>> round(score.get(), 1)
-    0.9
+    >>> score = evaluate.progressive_val_score(datasets.ImageSegments(), model, metrics.Accuracy())
+    >>> score.get() > 0.9
+    True
 
     """
 

@@ -1,9 +1,11 @@
+import doctest
 import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from helpers import switch_off_updates
 from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
@@ -51,3 +53,22 @@ def tiny(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--data", help="a folder that holds MNIST/raw")
+    parser.addoption(
+        "--no-update",
+        action="store_true",
+        help="switch the update off, and require every test marked `learns` to fail",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--no-update"):
+        switch_off_updates()
+        items[:] = [item for item in items if _asserts_learning(item)]
+        for item in items:
+            failures = AssertionError, doctest.DocTestFailure
+            item.add_marker(pytest.mark.xfail(strict=True, raises=failures))
+
+
+def _asserts_learning(item):
+    is_an_estimators_example = isinstance(item, pytest.DoctestItem) and "Continual" in item.name
+    return is_an_estimators_example or item.get_closest_marker("learns")

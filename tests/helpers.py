@@ -1,6 +1,8 @@
+import copy
+
 import numpy as np
 
-from streamvcl import ContinualClassifier, PaperSolver, Solver, _learner, methods
+from streamvcl import ContinualClassifier, PaperSolver, Solver, _learner, flush, methods
 
 METHODS = list(methods._BY_NAME)
 
@@ -13,8 +15,23 @@ def blobs(rows, features=4, classes=3, seed=0):
     return (centres[y] + 0.5 * rng.normal(size=(rows, features))) / 2, y
 
 
+def needles(rows, seed=0):
+    """Two features give the class. The others, louder noise, mislead a vote of the nearest rows."""
+    rng = np.random.default_rng(seed)
+    X, y = 2.5 * rng.normal(size=(rows, 16)), rng.integers(3, size=rows)
+    X[:, :2] = np.array([[2, 0], [-1, 2], [-1, -2]])[y]
+    return X, y
+
+
 def dicts(X, names=None):
     return [dict(zip(names or range(len(row)), row, strict=True)) for row in X.tolist()]
+
+
+def zeroed(layer):
+    """Random first weights would differ between runs, and may be right by chance."""
+    for parameter in layer.parameters():
+        parameter.detach().zero_()
+    return layer
 
 
 def small(**changes):
@@ -43,6 +60,11 @@ def spy_on_objectives(monkeypatch):
     return seen
 
 
+def switch_off_updates():
+    """From now on an update hands back the posterior that it was given."""
+    _learner.update = _learner.paper_update = lambda objective, *_, **__: objective.anchor.window[0]
+
+
 def trained(rows=105, **changes):
     model = small(**changes)
     model.learn_many(*blobs(rows))
@@ -54,7 +76,14 @@ def known(model):
 
 
 def accuracy(model, X, y):
-    return np.mean(model.predict_many(X) == y)
+    """The lower of the model's and its network's: the short-term votes alone solve easy data."""
+    return min(np.mean(np.asarray(m.predict_many(X)) == y) for m in (model, without_votes(model)))
+
+
+def without_votes(model):
+    twin = copy.deepcopy(model)
+    flush(twin)
+    return twin
 
 
 def fingerprint(model):

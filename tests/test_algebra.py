@@ -40,6 +40,7 @@ def test_the_objective_is_the_discounted_sum_of_td_targets(n, lam, t):
     assert np.dot(a, log_likelihoods) - np.dot(c, kls) == pytest.approx(np.dot(c, targets))
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize(
     ("special", "general"),
     [
@@ -171,6 +172,7 @@ def test_the_perceptrons_gradient_is_autograds():
     torch.testing.assert_close(out, flat.grad, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("method", [methods.TDVCL(n=4), methods.KronTDVCL(n=4)])
 def test_slot_k_holds_the_posterior_of_k_updates_ago(method):
     model, history = small(method=method, chunk_size=1000), []
@@ -183,6 +185,7 @@ def test_slot_k_holds_the_posterior_of_k_updates_ago(method):
     assert not torch.equal(history[0], history[1])
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("method", [methods.TDVCL, methods.KronTDVCL])
 def test_every_layer_is_held_by_the_kl(method):
     def moves(log_variance):

@@ -64,6 +64,7 @@ def exact(rows, tau):
     return np.linalg.solve(precision, rows.x.T @ (rows.w * rows.y) / tau), precision
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("factored", [False, True])
 @settings(max_examples=15)
 @given(
@@ -82,6 +83,7 @@ def test_the_window_reaches_the_exact_posterior(factored, cuts, n, lam, tau):
     np.testing.assert_allclose(mean, true_mean, atol=2e-3)
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("factored", [False, True])
 def test_sampled_weights_reach_it_within_a_fraction_of_its_deviation(factored):
     rows = regression(correlated=factored)

@@ -17,16 +17,32 @@ def final_accuracy(stream, **arguments):
     return follow(model, stream, [stream.n_samples]).final_accuracy
 
 
-def test_a_miniature_benchmark():
-    """Scores move by about 0.02 between seeds and machines."""
-    stream = streams.PermutedDigits(n_tasks=5)
-    scores = {m: final_accuracy(stream, method=m) for m in ("online-mle", "td-vcl", "kron-td-vcl")}
-    assert scores["online-mle"] < 0.7
-    assert scores["td-vcl"] > 0.8
-    assert scores["kron-td-vcl"] > 0.9
-    assert final_accuracy(stream, replay=0) > 0.8
+@pytest.mark.learns
+@pytest.mark.parametrize(
+    ("arguments", "mean", "deviation"),
+    [
+        ({"method": "td-vcl"}, 0.855, 0.009),
+        ({"method": "kron-td-vcl"}, 0.935, 0.004),
+        ({"replay": 0}, 0.846, 0.007),
+    ],
+    ids=str,
+)
+def test_a_miniature_benchmark(arguments, mean, deviation):
+    """The figures are over seeds 0 to 11. Another machine's rounding acts as another seed."""
+    assert final_accuracy(streams.PermutedDigits(n_tasks=5), **arguments) > mean - 4 * deviation
 
 
+@pytest.mark.learns
+def test_a_plain_network_forgets_the_miniature_benchmark():
+    stream, model = (
+        streams.PermutedDigits(n_tasks=5),
+        ContinualClassifier(None, "online-mle", seed=0),
+    )
+    result = follow(model, stream, [stream.n_samples])
+    assert result.final_accuracy < 0.7 < result.held_out["task 5"][-1]
+
+
+@pytest.mark.learns
 def test_old_classes_survive_new_ones():
     X, y = next(streams.PermutedDigits(n_tasks=1).iter_batches(10_000))
     order, model = np.argsort(y // 2, kind="stable"), ContinualClassifier(replay=200, seed=0)
@@ -35,6 +51,7 @@ def test_old_classes_survive_new_ones():
     assert accuracy(model, *next(streams.PermutedDigits().iter_test_sets())) > 0.85
 
 
+@pytest.mark.learns
 def test_real_mnist_is_remembered(data):
     stream = streams.StreamingPermutedMNISTHard(data=data, n_tasks=2, validation=True)
     assert final_accuracy(stream, network=(100, 100)) > 0.96
@@ -45,6 +62,7 @@ def halves(rows, seed):
     return X, X[:, 0] + X[:, 1] > 0
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize(
     ("arguments", "recovers"),
     [
@@ -57,6 +75,7 @@ def test_swapped_labels_are_relearned(arguments, recovers):
     model = ContinualClassifier((16,), seed=0, **arguments)
     model.learn_many(*halves(5000, 0))
     X, y = halves(1500, 1)
+    assert accuracy(model, X, y) > 0.93
     model.learn_many(X[:1000], ~y[:1000])
     model.flush()
     assert (accuracy(model, X[1000:], ~y[1000:]) > 0.93) == recovers
@@ -65,6 +84,7 @@ def test_swapped_labels_are_relearned(arguments, recovers):
     assert (is_stale.mean() < 0.1) == recovers
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("share", [1.0, 0.2], ids=["abrupt", "mixed-in"])
 def test_new_inputs_with_contrary_labels_cause_no_forgetting(share):
     model = ContinualClassifier((32,), seed=0)
@@ -77,6 +97,7 @@ def test_new_inputs_with_contrary_labels_cause_no_forgetting(share):
     assert accuracy(model, *halves(500, 3)) > 0.9
 
 
+@pytest.mark.learns
 def test_new_labels_are_noticed_although_the_inputs_shift_too():
     model = ContinualClassifier((16,), seed=0)
     model.learn_many(*halves(5000, 0))
@@ -87,13 +108,16 @@ def test_new_labels_are_noticed_although_the_inputs_shift_too():
     assert accuracy(model, X[2000:], ~y[2000:]) > 0.93
 
 
+@pytest.mark.learns
 def test_a_noisy_steady_stream_raises_no_alarm():
     model, (X, y) = ContinualClassifier((16,), seed=0), halves(20_000, 0)
     model.learn_many(X, y ^ (np.random.default_rng(1).random(len(y)) < 0.2))
     model.flush()
     assert known(model).rows == len(y)
+    assert accuracy(model, *halves(500, 2)) > 0.9
 
 
+@pytest.mark.learns
 def test_pending_rows_count_until_a_flush():
     model, (X, y) = small(chunk_size=10**6), blobs(30)
     model.learn_many(X, y)
@@ -107,17 +131,22 @@ def test_pending_rows_count_until_a_flush():
     assert np.array_equal(model.predict_proba(X), without.predict_proba(X))
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("replay", [0, 1000])
 def test_runs_of_labels_are_exploited(replay):
+    """Only the last labels tell which run it is, and only the network which rows interrupt it."""
     rng = np.random.default_rng(0)
-    labels, hits = (rng.random(1200) < 0.05).cumsum() % 2, []
-    model = ContinualClassifier((8,), replay=replay, seed=0)
-    for x, y in zip(dicts(rng.normal(size=(1200, 3))), labels, strict=True):
+    X, runs = rng.normal(size=(2000, 30)), (rng.random(2000) < 0.01).cumsum() % 2
+    interrupts = rng.random(2000) < 0.2
+    X[:, 0] = 3 * interrupts
+    model, hits = ContinualClassifier((8,), replay=replay, seed=0), []
+    for x, y in zip(dicts(X), np.where(interrupts, 2, runs), strict=True):
         hits.append(model.predict_one(x) == y)
         model.learn_one(x, y)
     assert np.mean(hits[400:]) > 0.9
 
 
+@pytest.mark.learns
 def test_uncertainty_adds_up_and_tells_noise_from_ignorance():
     X, y = halves(4000, 0)
     y = np.where(X[:, 2] > 0, np.random.default_rng(1).random(len(y)) < 0.5, y)

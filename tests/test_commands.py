@@ -18,6 +18,7 @@ def invoke(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), env={"COLUMNS": "120"})
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("name", ["permuted-mnist-hard", "streaming-permuted-mnist-hard"])
 def test_bench(name, tiny, tmp_path):
     methods = ["--method", "td-vcl", "--method", "online-mle"]
@@ -85,6 +86,7 @@ def test_unknown_names_get_the_choices(arguments, choice):
     assert choice in result.output
 
 
+@pytest.mark.learns
 def test_demo(tmp_path):
     output = invoke("demo", "--out", tmp_path).output
     (means,) = [line for line in output.splitlines() if " mean " in line]

@@ -73,9 +73,11 @@ def test_watching_changes_nothing():
 @pytest.mark.parametrize(
     "model",
     [
-        small(),
+        pytest.param(small(short_term=False), marks=pytest.mark.learns),
         forest.ARFClassifier(n_models=3, seed=0),
-        preprocessing.StandardScaler() | small(),
+        pytest.param(
+            preprocessing.StandardScaler() | small(short_term=False), marks=pytest.mark.learns
+        ),
         linear_model.SoftmaxRegression(),
     ],
 )

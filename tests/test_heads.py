@@ -19,6 +19,7 @@ def two_tasks(**changes):
     return model
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("network", [(8,), torch.nn.Linear(4, 6)], ids=["built-in", "module"])
 def test_tasks_may_label_the_same_inputs_differently(network):
     model = two_tasks(network=network)

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from helpers import accuracy, blobs, dicts, fingerprint, known, small, trained
+from helpers import accuracy, blobs, dicts, fingerprint, known, small, trained, zeroed
 
 from streamvcl import ContinualClassifier, RecentChunks, Solver, methods
 from streamvcl._layout import split
@@ -179,6 +179,7 @@ def test_feature_names_of_mixed_types_in_any_order():
     assert fingerprint(learned(rows)) == fingerprint(learned(backwards))
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize(
     "labels",
     [
@@ -192,15 +193,17 @@ def test_feature_names_of_mixed_types_in_any_order():
 )
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_labels_come_back_as_they_went_in(labels, frame):
-    model, rows = small(), frame({"a": [2.0, -2.0]})
+    model, rows = small(short_term=False), frame({"a": [2.0, -2.0]})
     for _ in range(30):
         model.learn_many(rows, labels)
     plain = [getattr(label, "item", lambda label=label: label)() for label in labels]
+    assert model.predict_proba(rows).diagonal().min() > 0.9  # so the order is not luck
     one_by_one = [model.predict_one({"a": 2.0}), model.predict_one({"a": -2.0})]
     for answer in (model.predict_many(rows).to_list(), model.classes_.tolist(), one_by_one):
         assert [(type(a), a) for a in answer] == [(type(label), label) for label in plain]
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("frame", FRAMES)
 def test_the_backend_that_came_in_goes_out(frame):
     rows, names = frame(columns()), np.array(["x", "y", "z"])[Y]
@@ -209,7 +212,7 @@ def test_the_backend_that_came_in_goes_out(frame):
     assert type(probabilities) is type(rows)
     assert np.array_equal(probabilities[model.classes_[1]], model.predict_proba(rows)[:, 1])
     assert type(model.predict_many(rows)) is type(rows["a"])
-    assert np.mean(np.asarray(model.predict_many(rows)) == names) > 0.9
+    assert accuracy(model, rows, names) > 0.9
 
 
 def test_a_pandas_index_is_kept():
@@ -218,12 +221,14 @@ def test_a_pandas_index_is_kept():
     assert learned(rows).predict_proba_many(rows).index.equals(rows.index)
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("method", ["td-vcl", "kron-td-vcl"])
 def test_growth_leaves_the_window_as_it_was(method):
     rows, labels = blobs(300)
     model = learned(dicts(rows), np.array(["cat", "dog"])[labels % 2], method=method, network=(32,))
     model.flush()
     before, answers = known(model), model.predict_many(X)
+    assert (answers == np.array(["cat", "dog"])[Y % 2]).all()
     model.learn_one({"legs": 6.0}, "ant")
     assert (model.predict_many(pd.DataFrame(X)) == answers).all()
     model.flush()
@@ -238,6 +243,7 @@ def test_growth_leaves_the_window_as_it_was(method):
             assert a.count_nonzero() == b.count_nonzero()
 
 
+@pytest.mark.learns
 def test_a_late_feature_is_learned_but_one_seen_in_predictions_is_ignored():
     model = learned(dicts(X * 0, NAMES))
     before = fingerprint(model)
@@ -261,6 +267,7 @@ def test_empty_cases_change_nothing():
     assert len(model.predict_many(pl.DataFrame({"q": []}))) == 0
 
 
+@pytest.mark.learns
 def test_rows_without_features_teach_the_base_rate():
     model = learned([{}] * 200, ["usual"] * 2 + ["usual", "usual", "rare"] * 66)
     model.flush()
@@ -273,6 +280,7 @@ def test_unscaled_features_give_a_warning_and_finite_answers():
     assert np.isfinite(model.predict_proba(np.vstack([X + 1e6, X * 1e37]))).all()
 
 
+@pytest.mark.learns
 def test_a_scalers_rare_outliers_do_no_harm():
     rows, y = blobs(400)
     rows[::40, 0] = 20_000
@@ -305,9 +313,10 @@ def test_the_caller_may_change_its_data_afterwards():
     assert fingerprint(model) == before
 
 
-NETWORKS = [(8,), torch.nn.Sequential(torch.nn.Dropout(0.1), torch.nn.Linear(4, 3))]
+NETWORKS = [(8,), torch.nn.Sequential(torch.nn.Dropout(0.1), zeroed(torch.nn.Linear(4, 3)))]
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("network", NETWORKS)
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_it_learns_where_gradients_are_off(network, mode):
@@ -317,6 +326,7 @@ def test_it_learns_where_gradients_are_off(network, mode):
     for each in (model, expected):
         each.learn_many(X, Y)
     assert fingerprint(model) == fingerprint(expected)
+    assert accuracy(model, X, Y) > 0.9
 
 
 @pytest.mark.parametrize("network", NETWORKS)

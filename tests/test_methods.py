@@ -29,11 +29,13 @@ def flat(posterior):
     return torch.cat([block.values.flatten() for block in posterior.evidence])
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns(method):
     assert accuracy(trained(300, method=method, short_term=False), *blobs(200, seed=1)) > 0.9
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("method", [methods.EWC, methods.OnlineEWC])
 def test_the_fisher_is_softmax_regressions(method):
     X, y = blobs(20_000)
@@ -88,6 +90,7 @@ def test_the_replay_control_has_tds_rows_and_one_kl(monkeypatch):
     assert set(batch.replayed.w) == {1}
 
 
+@pytest.mark.learns
 def test_ucb_scales_adams_step_by_alpha_sigma():
     def move(method):
         module = torch.nn.Linear(4, 3)
@@ -133,8 +136,13 @@ def test_ucls_gradients_are_autograds_with_unequal_widths(method, monkeypatch):
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.learns
 def test_the_papers_protocol_and_the_fast_solver_find_the_same_posterior(monkeypatch):
-    """The prior is narrow because the fast solver draws its noise from the anchor."""
+    """Each bound is the gap's mean plus a few deviations, over seeds 0 to 11.
+
+    The prior is narrow because the fast solver draws its noise from the anchor: at a log-variance
+    of -3, where this one chunk holds nearly all the evidence, some means differ by 0.15.
+    """
 
     def posterior(solver):
         torch.manual_seed(0)
@@ -150,8 +158,11 @@ def test_the_papers_protocol_and_the_fast_solver_find_the_same_posterior(monkeyp
     ever_better = itertools.count(0, -1)
     monkeypatch.setattr(DataTerm, "value", lambda *_: next(ever_better))
     slow = posterior(PaperSolver(max_epochs=800, held_out=0, learning_rate=0.005))
-    torch.testing.assert_close(slow.mean, fast.mean, atol=0.06, rtol=0)
-    assert (flat(slow) / flat(fast)).log().abs().mean() < 0.25  # both estimates are noisy
+    assert flat(fast).min() > 100  # the data's part is comparable with the prior's e^5, or larger
+    assert (slow.mean - fast.mean).abs().max() < 0.023 + 4 * 0.004
+    assert (flat(slow) / flat(fast)).log().abs().mean() < 0.159 + 2.5 * 0.036
+    precisions = [flat(each) + np.exp(5) for each in (slow, fast)]
+    assert torch.div(*precisions).log().abs().max() < 0.305 + 4 * 0.086
 
 
 @pytest.mark.parametrize(("method", "solver"), [("ucl", Solver()), ("kron-td-vcl", PaperSolver())])

@@ -58,6 +58,7 @@ def _seed():
     torch.manual_seed(0)
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("method", ["kron-td-vcl", "td-vcl", "online-mle"])
 @pytest.mark.parametrize(
     ("build", "shape", "factored"),
@@ -97,6 +98,7 @@ def test_taps_multiply_out_to_the_gradient(build, shape):
         torch.testing.assert_close(tap.gradients.T @ tap.inputs if tap else gradient, expected)
 
 
+@pytest.mark.learns
 def test_other_parameters_get_the_rows_curvature_not_the_batchs():
     class Scores(nn.Module):
         def __init__(self):
@@ -115,6 +117,7 @@ def test_other_parameters_get_the_rows_curvature_not_the_batchs():
     assert evidence.values.mean() == pytest.approx(20 * 0.5 * 0.5, rel=0.15)
 
 
+@pytest.mark.learns
 def test_frozen_parameters_are_left_out():
     module = nn.Sequential(nn.Linear(16, 8).requires_grad_(False), nn.ReLU(), nn.Linear(8, 3))
     model = small(network=module)
@@ -123,6 +126,7 @@ def test_frozen_parameters_are_left_out():
     assert accuracy(model, X, Y) > 0.95
 
 
+@pytest.mark.learns
 def test_a_module_may_use_autocast():
     class Halved(nn.Sequential):
         def forward(self, x):
@@ -134,6 +138,7 @@ def test_a_module_may_use_autocast():
     assert accuracy(model, X, Y) > 0.95
 
 
+@pytest.mark.learns
 def test_dropout_acts_in_training():
     def mean(rate):
         torch.manual_seed(0)

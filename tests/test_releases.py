@@ -27,6 +27,7 @@ def opened(name, network=None):
     return loaded
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("name", stored.MODELS)
 def test_a_model_opens_whole_and_goes_on(name):
     build, rows, keywords = stored.MODELS[name]
@@ -34,11 +35,19 @@ def test_a_model_opens_whole_and_goes_on(name):
     assert repr(model) == repr(build())
     expected = np.load(FORMAT_1 / f"{name}.npy")
     assert model.predict_proba(rows, **keywords) == pytest.approx(expected, abs=1e-4)
-    model.learn_many(rows, stored.Y, **keywords)
+
+    def loss_on_new_rows():
+        is_label = model.classes_ == stored.Y[:, None]
+        return -np.log(model.predict_proba(-rows, **keywords)[is_label]).mean()
+
+    before = loss_on_new_rows()
+    for _ in range(3):
+        model.learn_many(-rows, stored.Y, **keywords)
     model.flush()
-    assert np.mean(model.predict_many(rows, **keywords) == stored.Y) > 0.9
+    assert loss_on_new_rows() < 0.8 * before
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize(
     ("name", "method"), [("kronecker", methods.KronTDVCL), ("mean-field", methods.TDVCL)]
 )
@@ -50,8 +59,9 @@ def test_a_model_with_short_term_evidence_opens_whole(name, method):
     assert known(model).rows + model._engine.pending.size == 125
     assert model.predict_proba(X[:5]) == pytest.approx(np.load(FORMAT_1 / f"{name}.npy"), abs=1e-4)
     model.learn_many(X, y)
-    model.flush()
     assert accuracy(model, X, y) > 0.95
+    model.learn_many(X + 3, ["new"] * len(y))
+    assert accuracy(model, X + 3, "new") > 0.95
 
 
 def test_other_objects_are_unpickled():

@@ -1,12 +1,13 @@
 """River's own checks, and River's own parts around the estimator."""
 
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import METHODS, blobs, dicts, small
+from helpers import METHODS, dicts, needles, small, without_votes
 from river import (
     active,
     checks,
@@ -27,8 +28,8 @@ from streamvcl import ContinualClassifier
 pytestmark = pytest.mark.filterwarnings("ignore:a feature is mostly beyond")
 
 
-def stream(rows=400):
-    X, y = blobs(rows)
+def stream(rows=1500):
+    X, y = needles(rows)
     return list(zip(dicts(X), y.tolist(), strict=True))
 
 
@@ -54,24 +55,29 @@ def test_an_unseeded_model_passes_the_seeding_check():
     checks.common.check_seeding_is_idempotent(ContinualClassifier(), stream(40))
 
 
+@pytest.mark.learns
 def test_a_linear_model_can_be_cloned():
     assert score(stream(), ContinualClassifier(network=(), classes=(), seed=0).clone()) > 0.9
 
 
+@pytest.mark.learns
 def test_150_rows_are_enough_without_a_flush():
     model = preprocessing.StandardScaler() | ContinualClassifier(seed=0)
     rows = list(datasets.Phishing())
     score(rows[:150], model)
     assert np.mean([model.predict_one(x) == y for x, y in rows[150:]]) > 0.82
+    network = without_votes(model)
+    assert np.mean([network.predict_one(x) == y for x, y in rows[150:]]) > 0.82
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize(
     "wrap",
     [
         lambda model: ensemble.BaggingClassifier(model, n_models=2, seed=0),
         lambda model: drift.DriftRetrainingClassifier(model),
         lambda model: model_selection.SuccessiveHalvingClassifier(
-            [model, model.clone({"network": (4,)})], metrics.Accuracy(), budget=400
+            [model, model.clone({"network": (4,)})], metrics.Accuracy(), budget=1500
         ),
         lambda model: active.EntropySampler(model.clone({"classes": [0, 1, 2]}), seed=0),
     ],
@@ -80,10 +86,12 @@ def test_wrappers(wrap):
     assert score(stream(), wrap(ContinualClassifier(seed=0))) > 0.9
 
 
+@pytest.mark.learns
 def test_delayed_labels():
     assert score(stream(), ContinualClassifier(seed=0), delay=30) > 0.9
 
 
+@pytest.mark.learns
 def test_sample_weights_settle_a_conflict_inside_a_pipeline():
     model = compose.Select("a") | ContinualClassifier(seed=0)
     for _ in range(150):
@@ -93,6 +101,7 @@ def test_sample_weights_settle_a_conflict_inside_a_pipeline():
     assert model.predict_proba_one({"a": 1.0})["heavy"] == pytest.approx(0.8, abs=0.07)
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("in_batches", [False, True])
 def test_one_hot_encoder_and_tfidf_with_growing_vocabularies(in_batches):
     rng = np.random.default_rng(0)
@@ -103,7 +112,7 @@ def test_one_hot_encoder_and_tfidf_with_growing_vocabularies(in_batches):
         (preprocessing.OneHotEncoder(), [{"word": word} for word in words], pd.DataFrame),
         (feature_extraction.TFIDF(), texts, pd.Series),
     ]:
-        model = encoder | ContinualClassifier(seed=0)
+        model = encoder | ContinualClassifier(seed=0, short_term=False)
         if in_batches:
             for i in range(0, 350, 50):
                 model.learn_many(batch(rows[i : i + 50]), pd.Series(labels[i : i + 50]))
@@ -112,22 +121,28 @@ def test_one_hot_encoder_and_tfidf_with_growing_vocabularies(in_batches):
             assert score(zip(rows, labels, strict=True), model) > 0.85
 
 
+@pytest.mark.learns
 def test_convert_river_to_sklearn():
-    X, y = blobs(300)
+    X, y = needles(300)
     model = compat.convert_river_to_sklearn(ContinualClassifier(seed=0)).fit(X[:150], y[:150])
     assert model.score(X[150:], y[150:]) > 0.95
 
 
-def test_without_pandas():
+@pytest.mark.learns
+def test_without_pandas(request):
     script = """
 import sys
 sys.modules["pandas"] = None
 import polars as pl
 from streamvcl import ContinualClassifier
-model = ContinualClassifier(seed=0)
+if sys.argv[1] == "True":
+    __import__("helpers").switch_off_updates()
+model = ContinualClassifier(seed=0, short_term=False)
 X = pl.DataFrame({"a": [1.0, -1.0] * 40, "b": [None, True] * 40})
 model.learn_many(X, pl.Series(["up", "down"] * 40))
 print(model.predict_many(X)[0], model.predict_one({"a": -1.0, "b": True}))
 """
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    command = [sys.executable, "-c", script, str(request.config.getoption("--no-update"))]
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | paths)
     assert result.stdout.split() == ["up", "down"], result.stderr

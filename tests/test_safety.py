@@ -36,6 +36,7 @@ def test_degenerate_streams_stay_finite(method, rows, labels, changes):
     assert known(model).window[0].mean.isfinite().all()
 
 
+@pytest.mark.learns
 @pytest.mark.filterwarnings("error")
 def test_a_billion_rows_worth_of_evidence_stays_finite():
     model, rows = small(), np.hstack([X, X, X * 0])
@@ -45,6 +46,7 @@ def test_a_billion_rows_worth_of_evidence_stays_finite():
     assert accuracy(model, rows, Y) > 0.9
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("raises", [True, False])
 def test_a_failed_decomposition_falls_back_to_the_diagonal(monkeypatch, raises):
     def fail(matrix):
@@ -56,6 +58,7 @@ def test_a_failed_decomposition_falls_back_to_the_diagonal(monkeypatch, raises):
     assert accuracy(trained(200, short_term=False), X, Y) > 0.95
 
 
+@pytest.mark.learns
 def test_rounding_in_a_rank_deficient_factor_does_not_push_the_means_apart():
     rows, labels = blobs(60_000, features=5, classes=5)
     rows = np.hstack([rows, rows[:, :1]])
@@ -72,6 +75,7 @@ def test_small_chunks_share_decompositions(monkeypatch):
     assert 3 < calls.count(65) < known(model).updates / 8
 
 
+@pytest.mark.learns
 def test_a_factor_that_grows_too_wide_keeps_its_diagonal():
     model = trained(chunk_size=30)
     for x, y in zip(X[:70], Y, strict=False):
@@ -84,6 +88,7 @@ def test_a_factor_that_grows_too_wide_keeps_its_diagonal():
     assert accuracy(model, pd.DataFrame(X), Y) > 0.95
 
 
+@pytest.mark.learns
 @pytest.mark.filterwarnings("error")
 def test_a_rate_that_diverges_is_backed_off():
     model = trained(300, method="online-mle", solver=Solver(learning_rate=30), short_term=False)

@@ -31,8 +31,9 @@ def untimed(result):
     return {name: [r.model_dump(exclude={"train_seconds"}) for r in own] for name, own in runs}
 
 
+@pytest.mark.learns
 def test_validation_rows_choose_and_the_models_are_left_untrained():
-    candidates = {"prior": dummy.PriorClassifier(), "ours": small()}
+    candidates = {"prior": dummy.PriorClassifier(), "ours": small(short_term=False)}
     result = sweep(candidates, ROWS, VALIDATION, seeds=2)
     assert result.best == "ours"
     assert result.scores["ours"] > 0.95 > 0.5 > result.scores["prior"]
