@@ -5,6 +5,8 @@ python demos/ewc_premise.py
 Single weights have no public API, so this reads the learner's private state.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from _output import save
@@ -12,12 +14,11 @@ from matplotlib.figure import Figure
 
 import streams
 from streamvcl import ContinualClassifier, Solver, methods
-from streamvcl._layout import split
 
 GROUPS, NOISE, DRAWS = 10, 0.2, 20
 
 
-def knowledge_after_each_task(method, stream, epochs):
+def snapshot_after_each_task(method, stream, epochs):
     solver = Solver(epochs=epochs, batch_size=64)
     model = ContinualClassifier(
         (100,), method, chunk_size=10**6, classes=range(10), solver=solver, seed=0
@@ -25,25 +26,24 @@ def knowledge_after_each_task(method, stream, epochs):
     for X, y in stream.iter_batches(stream.task_ends[0]):
         model.learn_many(X, y)
         model.flush()
-        yield model._engine.progress.known
+        yield model._engine.state.snapshot
 
 
-def accuracy(weights, layout, X, y):
-    hidden, output = split(weights, layout)  # column 0 holds the biases
-    units = (hidden[:, 0] + torch.tensor(X).float() @ hidden[:, 1:].T).relu()
-    return np.mean((output[:, 0] + units @ output[:, 1:].T).argmax(1).numpy() == y)
+def accuracy(snapshot, weights, X, y):
+    changed = replace(snapshot, window=(snapshot.window[0]._replace(mean=weights),))
+    return np.mean(changed.predict(X, 10, at_mean=True)[0].argmax(1) == y)
 
 
 def main(epochs=30):
     torch.manual_seed(0)
     stream = streams.PermutedDigits(n_tasks=2)
     runs = {
-        name: list(knowledge_after_each_task(method, stream, epochs))
+        name: list(snapshot_after_each_task(method, stream, epochs))
         for name, method in {"EWC": methods.EWC(), "no penalty": methods.OnlineMLE()}.items()
     }
     first = runs["EWC"][0]
-    mean, evidence = first.window[0]
-    importance = torch.cat([block.values.flatten() for block in evidence])
+    mean, fisher = first.window[0]
+    importance = torch.cat([block.values.flatten() for block in fisher])
     groups, tenths = importance.argsort().tensor_split(GROUPS), range(1, GROUPS + 1)
 
     figure = Figure(figsize=(9, 3.8), layout="constrained")
@@ -58,7 +58,7 @@ def main(epochs=30):
 
     def disturbed(group):
         weights = mean.index_add(0, group, NOISE * torch.randn(len(group)))
-        return accuracy(weights, first.frame.layout, *next(stream.iter_test_sets()))
+        return accuracy(first, weights, *next(stream.iter_test_sets()))
 
     left = [np.mean([disturbed(group) for _ in range(DRAWS)]) for group in groups]
     print(f"noise on the least important tenth leaves {left[0]:.3f}, on the most {left[-1]:.3f}")

@@ -1,14 +1,14 @@
 """A Bayesian neural classifier for endless streams, as a River estimator."""
 
-from streamvcl import methods
-from streamvcl._classifier import ContinualClassifier
+from streamvcl import _moved, methods, parts  # noqa: F401
+from streamvcl._estimators.classifier import ContinualClassifier
+from streamvcl._estimators.pipelines import flush, predict_uncertainty
 from streamvcl._evaluation import evaluate
-from streamvcl._pipelines import flush, predict_uncertainty
-from streamvcl._predictive import Uncertainty
-from streamvcl._replay import RecentChunks
-from streamvcl._scores import Evaluation
-from streamvcl._solver import PaperSolver, Solver
-from streamvcl._sweep import Sweep, sweep
+from streamvcl._evaluation.results import Evaluation
+from streamvcl._evaluation.sweep import Sweep, sweep
+from streamvcl._networks.likelihoods import Uncertainty
+from streamvcl._training.replay import RecentChunks
+from streamvcl._training.solvers import PaperSolver, Solver
 
 __all__ = [
     "ContinualClassifier",
@@ -21,6 +21,7 @@ __all__ = [
     "evaluate",
     "flush",
     "methods",
+    "parts",
     "predict_uncertainty",
     "sweep",
 ]

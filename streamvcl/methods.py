@@ -1,14 +1,13 @@
-"""The methods: frozen settings of the objective. Each is also known by its `name`."""
+"""The methods: each a short composition of `streamvcl.parts`, and also known by its `name`."""
 
-from typing import Annotated as _Annotated
 from typing import ClassVar as _ClassVar
 
-import pydantic as _pydantic
-
-from streamvcl._config import Config as _Config
-from streamvcl._recipe import Anchoring as _Anchoring
-from streamvcl._recipe import Recipe as _Recipe
-from streamvcl._recipe import Rehearsal as _Rehearsal
+from streamvcl import parts as _parts
+from streamvcl._shared.config import Config as _Config
+from streamvcl._shared.config import Horizon as _Horizon
+from streamvcl._shared.config import LogVariance as _LogVariance
+from streamvcl._shared.config import Positive as _Positive
+from streamvcl._shared.config import Share as _Share
 
 __all__ = [
     "EWC",
@@ -28,19 +27,34 @@ __all__ = [
     "VCLReplay",
 ]
 
-_Horizon = _Annotated[int, _pydantic.Field(ge=1)]
-_Share = _Annotated[float, _pydantic.Field(ge=0, le=1)]
-_Positive = _Annotated[float, _pydantic.Field(gt=0)]
-_LogVariance = _Annotated[float, _pydantic.Field(ge=-40, le=10)]
-
 
 class Method(_Config):
-    """The type of all methods. Only those of this module can be used, and saved."""
+    """The type of all methods. Your own is a subclass whose fields are its settings.
+
+    Examples
+    --------
+    >>> from streamvcl import methods, parts
+
+    >>> class ReplayEWC(methods.Method):
+    ...     strength: float = 10.0
+    ...
+    ...     def compose(self):
+    ...         return parts.Composition(
+    ...             family=parts.PointEstimate(),
+    ...             penalty=parts.OnlineFisher(strength=self.strength),
+    ...             rehearsal=parts.WeightedReplay(n=4),
+    ...         )
+
+    >>> ReplayEWC(strength=3).compose().penalty
+    OnlineFisher(strength=3.0, decay=1.0)
+
+    """
 
     name: _ClassVar[str]
 
-    def _recipe(self) -> _Recipe:
-        raise NotImplementedError
+    def compose(self) -> _parts.Composition:
+        """The method's parts. They must follow from its fields, which are all that is saved."""
+        raise NotImplementedError(f"{type(self).__name__} must define compose()")
 
 
 class _Variational(Method):
@@ -74,8 +88,12 @@ class TDVCL(_Variational):
     n: _Horizon = 8
     lam: _Share = 0.5
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(**dict(self))
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.MeanField(prior_log_variance=self.prior_log_variance),
+            penalty=_parts.KL(tau=self.tau, n=self.n, lam=self.lam, smoothing=self.smoothing),
+            rehearsal=_parts.WeightedReplay(n=self.n, lam=self.lam),
+        )
 
 
 class KronTDVCL(_Variational):
@@ -90,8 +108,12 @@ class KronTDVCL(_Variational):
     lam: _Share = 0.5
     tau: _Positive = 0.03
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(**dict(self), factored=True)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.Kronecker(prior_log_variance=self.prior_log_variance),
+            penalty=_parts.KL(tau=self.tau, n=self.n, lam=self.lam, smoothing=self.smoothing),
+            rehearsal=_parts.WeightedReplay(n=self.n, lam=self.lam),
+        )
 
 
 class NStepVCL(_Variational):
@@ -100,8 +122,12 @@ class NStepVCL(_Variational):
     name = "n-step-vcl"
     n: _Horizon = 5
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(**dict(self), lam=1.0)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.MeanField(prior_log_variance=self.prior_log_variance),
+            penalty=_parts.KL(tau=self.tau, n=self.n, lam=1, smoothing=self.smoothing),
+            rehearsal=_parts.WeightedReplay(n=self.n, lam=1),
+        )
 
 
 class VCL(_Variational):
@@ -113,8 +139,11 @@ class VCL(_Variational):
     name = "vcl"
     tau: _Positive = 1.0
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(**dict(self))
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.MeanField(prior_log_variance=self.prior_log_variance),
+            penalty=_parts.KL(tau=self.tau, smoothing=self.smoothing),
+        )
 
 
 class VCLCoreset(_Variational):
@@ -126,8 +155,12 @@ class VCLCoreset(_Variational):
     name = "vcl-coreset"
     tau: _Positive = 1.0
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(**dict(self), rehearsal=_Rehearsal.CORESET)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.MeanField(prior_log_variance=self.prior_log_variance),
+            penalty=_parts.KL(tau=self.tau, smoothing=self.smoothing),
+            rehearsal=_parts.Coreset(),
+        )
 
 
 class VCLReplay(_Variational):
@@ -137,8 +170,12 @@ class VCLReplay(_Variational):
     n: _Horizon = 8
     lam: _Share = 0.5
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(**dict(self), anchoring=_Anchoring.LATEST)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.MeanField(prior_log_variance=self.prior_log_variance),
+            penalty=_parts.KL(tau=self.tau, smoothing=self.smoothing),
+            rehearsal=_parts.WeightedReplay(n=self.n, lam=self.lam),
+        )
 
 
 class UCB(Method):
@@ -152,9 +189,11 @@ class UCB(Method):
     tau: _Positive = 0.05
     prior_log_variance: _LogVariance | None = None
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(
-            tau=self.tau, prior_log_variance=self.prior_log_variance, step_alpha=self.alpha
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.MeanField(prior_log_variance=self.prior_log_variance),
+            penalty=_parts.KL(tau=self.tau),
+            step=_parts.UncertaintyStep(alpha=self.alpha),
         )
 
 
@@ -165,8 +204,13 @@ class TDUCB(UCB):
     n: _Horizon = 3
     lam: _Share = 0.9
 
-    def _recipe(self) -> _Recipe:
-        return super()._recipe()._replace(n=self.n, lam=self.lam)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.MeanField(prior_log_variance=self.prior_log_variance),
+            penalty=_parts.KL(tau=self.tau, n=self.n, lam=self.lam),
+            rehearsal=_parts.WeightedReplay(n=self.n, lam=self.lam),
+            step=_parts.UncertaintyStep(alpha=self.alpha),
+        )
 
 
 class UCL(Method):
@@ -186,8 +230,11 @@ class UCL(Method):
     name = "ucl"
     beta: _Positive = 0.03
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(unit_beta=self.beta)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.UnitWise(),
+            penalty=_parts.UnitStrength(beta=self.beta),
+        )
 
 
 class TDUCL(UCL):
@@ -197,11 +244,12 @@ class TDUCL(UCL):
     n: _Horizon = 8
     lam: _Share = 0.5
 
-    def _recipe(self) -> _Recipe:
-        return super()._recipe()._replace(n=self.n, lam=self.lam)
-
-
-_FISHER = _Recipe(tau=1.0, prior_log_variance=20.0, samples_weights=False)  # a flat prior
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.UnitWise(),
+            penalty=_parts.UnitStrength(beta=self.beta, n=self.n, lam=self.lam),
+            rehearsal=_parts.WeightedReplay(n=self.n, lam=self.lam),
+        )
 
 
 class EWC(Method):
@@ -214,8 +262,11 @@ class EWC(Method):
     name = "ewc"
     strength: _Positive = 10.0
 
-    def _recipe(self) -> _Recipe:
-        return _FISHER._replace(strength=self.strength, anchoring=_Anchoring.EVERY_CHUNK, carried=0)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.PointEstimate(),
+            penalty=_parts.Fisher(strength=self.strength),
+        )
 
 
 class OnlineEWC(Method):
@@ -225,8 +276,11 @@ class OnlineEWC(Method):
     strength: _Positive = 10.0
     decay: _Share = 1.0
 
-    def _recipe(self) -> _Recipe:
-        return _FISHER._replace(strength=self.strength, carried=self.decay)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.PointEstimate(),
+            penalty=_parts.OnlineFisher(strength=self.strength, decay=self.decay),
+        )
 
 
 class OnlineMLE(Method):
@@ -234,8 +288,8 @@ class OnlineMLE(Method):
 
     name = "online-mle"
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(samples_weights=False)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(family=_parts.PointEstimate())
 
 
 class BatchMLE(Method):
@@ -243,8 +297,11 @@ class BatchMLE(Method):
 
     name = "batch-mle"
 
-    def _recipe(self) -> _Recipe:
-        return _Recipe(samples_weights=False, rehearsal=_Rehearsal.UNWEIGHTED)
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(
+            family=_parts.PointEstimate(),
+            rehearsal=_parts.UnweightedReplay(),
+        )
 
 
 _BY_NAME: dict[str, type[Method]] = {
@@ -254,14 +311,3 @@ _BY_NAME: dict[str, type[Method]] = {
         *(NStepVCL, TDVCL, UCL, TDUCL, UCB, TDUCB, KronTDVCL),
     )
 }
-
-
-def _resolve(method: Method | str) -> Method:
-    if isinstance(method, Method) and type(method) in _BY_NAME.values():
-        return method
-    if isinstance(method, str) and method in _BY_NAME:
-        return _BY_NAME[method]()
-    raise ValueError(
-        f"method must be an object from streamvcl.methods or one of {', '.join(_BY_NAME)}; "
-        f"not {method!r}"
-    )

@@ -2,7 +2,8 @@ import copy
 
 import numpy as np
 
-from streamvcl import ContinualClassifier, PaperSolver, Solver, _learner, flush, methods
+from streamvcl import ContinualClassifier, PaperSolver, Solver, flush, methods
+from streamvcl._training import learner
 
 METHODS = list(methods._BY_NAME)
 
@@ -43,7 +44,7 @@ def small(**changes):
 
 
 def is_slow(method):
-    return methods._resolve(method)._recipe().steps_on_variances
+    return Solver not in methods._BY_NAME.get(method, lambda: method)().compose().solvers
 
 
 def spy_on_objectives(monkeypatch):
@@ -56,13 +57,13 @@ def spy_on_objectives(monkeypatch):
         )
 
     for name in ("update", "paper_update"):
-        monkeypatch.setattr(_learner, name, spying(getattr(_learner, name)))
+        monkeypatch.setattr(learner, name, spying(getattr(learner, name)))
     return seen
 
 
 def switch_off_updates():
     """From now on an update hands back the posterior that it was given."""
-    _learner.update = _learner.paper_update = lambda objective, *_, **__: objective.anchor.window[0]
+    learner.update = learner.paper_update = lambda objective, *_, **__: objective.anchor.window[0]
 
 
 def trained(rows=105, **changes):
@@ -71,8 +72,8 @@ def trained(rows=105, **changes):
     return model
 
 
-def known(model):
-    return model._engine.progress.known
+def snapshot(model):
+    return model._engine.state.snapshot
 
 
 def accuracy(model, X, y):
@@ -88,5 +89,5 @@ def without_votes(model):
 
 def fingerprint(model):
     """Every bit of the model's state."""
-    state = model._state()
+    state = model._document()
     return state["tree"], {k: (a.shape, a.tobytes()) for k, a in state["arrays"].items()}

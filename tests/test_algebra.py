@@ -3,20 +3,20 @@
 import numpy as np
 import pytest
 import torch
-from helpers import blobs, known, small, spy_on_objectives, trained
+from helpers import blobs, small, snapshot, spy_on_objectives, trained
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.distributions import MultivariateNormal, kl_divergence
 
 from streamvcl import RecentChunks, methods
-from streamvcl._evidence import Diagonal, Kronecker, combine
-from streamvcl._horizon import coefficients
-from streamvcl._layout import Block, split
-from streamvcl._likelihood import Categorical
-from streamvcl._mlp import MLP
-from streamvcl._network import Tap
-from streamvcl._posterior import Frame, Posterior, merge
-from streamvcl._predictive import Predictive
+from streamvcl._networks.likelihoods import Categorical
+from streamvcl._networks.perceptron import Perceptron
+from streamvcl._posteriors.anchor import merge
+from streamvcl._posteriors.curvature import Diagonal, KroneckerFactors, combine
+from streamvcl._posteriors.posterior import Eigenbasis, Posterior
+from streamvcl._shared.layout import Block, GradientFactors, size, split
+from streamvcl._training.adam import Adam, averaging_rates
+from streamvcl._training.horizon import coefficients
 
 LAYOUT, PRIOR = (Block(3, 4, 1.0), Block(2, 3, 1.0)), [0.7, 1.3]
 horizons = given(n=st.integers(1, 12), lam=st.floats(0, 0.99), t=st.integers(1, 20))
@@ -51,11 +51,11 @@ def test_the_objective_is_the_discounted_sum_of_td_targets(n, lam, t):
 )
 def test_special_cases_learn_the_same_posterior(special, general):
     one, other, different = (
-        known(trained(method=method)).window[0]
+        snapshot(trained(method=method)).window[0]
         for method in (special, general, methods.TDVCL(n=3, lam=0.5, tau=0.3))
     )
     assert torch.equal(one.mean, other.mean)
-    assert torch.equal(one.evidence[0].values, other.evidence[0].values)
+    assert torch.equal(one.curvature[0].values, other.curvature[0].values)
     assert not torch.allclose(one.mean, different.mean)
 
 
@@ -69,42 +69,42 @@ def random_window(family, count):
     generator = torch.Generator().manual_seed(count)
     shared = [spd(block.rows, generator) for block in LAYOUT]
 
-    def evidence(block, outputs):
+    def curvature(block, outputs):
         if family is Diagonal:
             return Diagonal(3 * torch.rand(block[:2], generator=generator, dtype=torch.float64))
         inputs = spd(block.columns, generator)
-        return Kronecker(outputs * inputs.trace() / outputs.trace(), inputs)
+        return KroneckerFactors(outputs * inputs.trace() / outputs.trace(), inputs)
 
     return [
         Posterior(
             torch.randn(18, generator=generator, dtype=torch.float64),
-            tuple(map(evidence, LAYOUT, shared)),
+            tuple(map(curvature, LAYOUT, shared)),
         )
         for _ in range(count)
     ]
 
 
-def dense(evidence, prior):
+def dense(curvature, prior):
     def matrix(block):
         if isinstance(block, Diagonal):
             return block.values.flatten().diag()
         return torch.kron(block.outputs, block.inputs) / block.inputs.trace()
 
-    blocks = [matrix(block).double() for block in evidence]
+    blocks = [matrix(block).double() for block in curvature]
     return torch.block_diag(
         *(b + d * torch.eye(len(b)) for b, d in zip(blocks, prior, strict=True))
     )
 
 
-@pytest.mark.parametrize("family", [Diagonal, Kronecker])
+@pytest.mark.parametrize("family", [Diagonal, KroneckerFactors])
 @given(n=st.integers(1, 6), lam=st.floats(0, 1))
 def test_the_anchor_has_the_gradients_of_the_summed_kls(family, n, lam):
     window, c = random_window(family, n), coefficients(n, lam, n).kl
     anchor = merge(window, c, PRIOR, LAYOUT)
-    axes = anchor.frame.unrotate(torch.eye(18, dtype=torch.float64))
+    axes = anchor.eigenbasis.unrotate(torch.eye(18, dtype=torch.float64))
     move, log_variance = torch.linspace(-1, 1, 36).double().view(2, 18).requires_grad_()
     q = MultivariateNormal(anchor.origin + move @ axes, axes.T @ log_variance.exp().diag() @ axes)
-    pasts = [MultivariateNormal(p.mean, precision_matrix=dense(p.evidence, PRIOR)) for p in window]
+    pasts = [MultivariateNormal(p.mean, precision_matrix=dense(p.curvature, PRIOR)) for p in window]
     summed = sum(c_i * kl_divergence(q, past) for c_i, past in zip(c, pasts, strict=True))
 
     by_mean, by_log_variance = torch.autograd.grad(summed, [move, log_variance])
@@ -116,16 +116,16 @@ def test_the_anchor_has_the_gradients_of_the_summed_kls(family, n, lam):
 
 
 def test_equal_means_stay_put_where_the_merge_is_approximate():
-    window = [random_window(Kronecker, count)[0] for count in (1, 2, 3)]
+    window = [random_window(KroneckerFactors, count)[0] for count in (1, 2, 3)]
     window = [q._replace(mean=window[0].mean) for q in window]
     assert not merge(window, [0.5, 0.3, 0.2], PRIOR, LAYOUT).centre.any()
 
 
 def test_an_old_frame_never_moves_the_anchor_uphill():
     stiff = torch.ones(8, 8).double() * 100
-    evidence, layout = (Kronecker(stiff.trace().view(1, 1), stiff),), (Block(1, 8, 1.0),)
-    window = [Posterior(torch.full((8,), mean).double(), evidence) for mean in (0.0, 1.0)]
-    anchor = merge(window, [0.5, 0.5], [1.0], layout, Frame.identity(layout))
+    curvature, layout = (KroneckerFactors(stiff.trace().view(1, 1), stiff),), (Block(1, 8, 1.0),)
+    window = [Posterior(torch.full((8,), mean).double(), curvature) for mean in (0.0, 1.0)]
+    anchor = merge(window, [0.5, 0.5], [1.0], layout, Eigenbasis.identity(layout))
     torch.testing.assert_close(anchor.centre, torch.full((8,), 0.5).double())
 
 
@@ -134,9 +134,11 @@ def test_samples_have_the_dense_covariance(method):
     model = small(network=(2,), method=method, chunk_size=1000)
     model.learn_many(*blobs(60, features=2))
     model.flush()
-    learner, state = model._engine.learner, known(model)
-    draws = torch.cat([w.flatten(1) for w in Predictive(learner, state, 40_000).weights], 1)
-    precision = dense(state.window[0].evidence, learner.prior_precision(state.frame.layout))
+    learner, state = model._engine.learner, snapshot(model)
+    draws = torch.cat([w.flatten(1) for w in state._draw(40_000).weights], 1)
+    precision = dense(
+        state.window[0].curvature, learner.method.family.prior_precision(state.layout)
+    )
     whitened = (draws - state.window[0].mean).double() @ torch.linalg.cholesky(precision)
     torch.testing.assert_close(whitened.T.cov(), torch.eye(15).double(), atol=0.04, rtol=0)
 
@@ -144,32 +146,56 @@ def test_samples_have_the_dense_covariance(method):
 def test_factors_are_the_partial_traces_of_the_true_curvature():
     a, g = torch.randn(9, 4), torch.randn(9, 3)
     full = torch.einsum("no,ni,np,nj->oipj", g, a, g, a)
-    factors = Kronecker.zero(LAYOUT[0], a).plus(Tap(a, g), None)
+    factors = KroneckerFactors.zero(LAYOUT[0], a).plus(GradientFactors(a, g), None)
     torch.testing.assert_close(factors.outputs, torch.einsum("oipi->op", full))
     torch.testing.assert_close(factors.inputs, torch.einsum("oioj->ij", full))
-    diagonal = Diagonal.zero(LAYOUT[0], a).plus(Tap(a, g), None)
+    diagonal = Diagonal.zero(LAYOUT[0], a).plus(GradientFactors(a, g), None)
     torch.testing.assert_close(diagonal.values, torch.einsum("oioi->oi", full))
     torch.testing.assert_close(combine([diagonal] * 2, [1, 2]).values, 3 * diagonal.values)
 
 
 def test_the_curvature_root_has_the_hessian_as_covariance():
     logits, y = torch.tensor([1.0, -1.0, 0.3]), torch.zeros(50_000, dtype=torch.long)
-    likelihood = Categorical(classes=3, smoothing=0.0)
-    roots = likelihood.curvature_root(logits.expand(len(y), 3), y, np.random.default_rng(0))
+    likelihood = Categorical(3)
+    roots = likelihood.curvature_root(logits.expand(len(y), 3), y, 0.0, np.random.default_rng(0))
     hessian = torch.func.hessian(lambda z: likelihood.loss(z[None], y[:1])[0])(logits)
     torch.testing.assert_close(roots.T @ roots / len(y), hessian, atol=0.005, rtol=0)
 
 
 def test_the_perceptrons_gradient_is_autograds():
-    network, (X, y) = MLP((5, 4)), blobs(20)
+    network, (X, y) = Perceptron((5, 4)), blobs(20)
     layout, y = network.layout(X, 3, ()), torch.tensor(y)
     flat = torch.randn(sum(b.rows * b.columns for b in layout), requires_grad=True)
-    x, likelihood, out = network.inputs(X, "cpu"), Categorical(3, 0.0), torch.empty(len(flat))
+    x, likelihood, out = network.inputs(X, "cpu"), Categorical(3), torch.empty(len(flat))
     likelihood.loss(network.outputs(split(flat[None], layout), x)[0], y).sum().backward()
     network.gradient(
         split(flat.detach(), layout), x, lambda z: likelihood.gradient(z, y), split(out, layout)
     )
     torch.testing.assert_close(out, flat.grad, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("hidden", [(), (5,), (5, 4)])
+def test_the_perceptrons_forward_passes_agree(hidden):
+    network, X = Perceptron(hidden), 9 * blobs(6)[0].astype("f")
+    layout, trained_on = network.layout(X, 3, ()), []
+    flat = torch.randn(2, size(layout), generator=torch.Generator().manual_seed(0))
+    ensemble = network.ensemble(split(flat, layout), seed=0)
+    for weights in flat:
+        x = network.inputs(X, "cpu")
+        network.gradient_factors(split(weights, layout), x, lambda z: trained_on.append(z) or z)
+    assert ensemble(X) == pytest.approx(np.stack(trained_on), abs=1e-3)
+    assert np.hstack([ensemble(x[None]) for x in X]) == pytest.approx(ensemble(X), abs=1e-3)
+
+
+def test_adam_is_torchs():
+    gradients = torch.randn(30, 5, generator=torch.Generator().manual_seed(0))
+    ours, theirs = torch.zeros(5), torch.zeros(5, requires_grad=True)
+    adam, optimiser = Adam(ours), torch.optim.Adam([theirs], lr=1)
+    for step, gradient in enumerate(gradients, 1):
+        theirs.grad = gradient.clone()
+        optimiser.step()
+        ours -= torch.div(*adam.moments(gradient, *averaging_rates(step)))
+    torch.testing.assert_close(ours, theirs.detach())
 
 
 @pytest.mark.learns
@@ -179,9 +205,9 @@ def test_slot_k_holds_the_posterior_of_k_updates_ago(method):
     for seed in range(7):
         model.learn_many(*blobs(30, seed=seed))
         model.flush()
-        history.insert(0, known(model).window[0].mean.clone())
-        assert len(known(model).window) == min(len(history) + 1, 4)
-        assert all(map(torch.equal, history, (q.mean for q in known(model).window)))
+        history.insert(0, snapshot(model).window[0].mean.clone())
+        assert len(snapshot(model).window) == min(len(history) + 1, 4)
+        assert all(map(torch.equal, history, (q.mean for q in snapshot(model).window)))
     assert not torch.equal(history[0], history[1])
 
 
@@ -191,10 +217,10 @@ def test_every_layer_is_held_by_the_kl(method):
     def moves(log_variance):
         model = small(network=(8, 8), method=method(tau=1, prior_log_variance=log_variance))
         model.learn_many(*blobs(100))
-        state = known(model)
-        assert all(tensor.any() for block in state.window[0].evidence for tensor in block)
+        state = snapshot(model)
+        assert all(tensor.any() for block in state.window[0].curvature for tensor in block)
         move = state.window[0].mean - state.window[-1].mean
-        return torch.stack([block.abs().max() for block in split(move, state.frame.layout)])
+        return torch.stack([block.abs().max() for block in split(move, state.eigenbasis.layout)])
 
     assert (moves(-14) < moves(-2) / 100).all()
 
@@ -203,8 +229,8 @@ def test_each_replayed_chunk_has_its_own_weight(monkeypatch):
     seen = spy_on_objectives(monkeypatch)
     method, replay = methods.TDVCL(n=4, lam=0.5), RecentChunks(chunks=2, rows=5)
     model, sizes = small(method=method, replay=replay, chunk_size=1000), [10, 20, 30, 40, 50]
-    for number, size in enumerate(sizes):
-        model.learn_many(np.full((size, 1), number), np.arange(size) % 2)
+    for number, rows in enumerate(sizes):
+        model.learn_many(np.full((rows, 1), number), np.arange(rows) % 2)
         model.flush()
     a, replayed = coefficients(4, 0.5, 5).likelihood, seen[-1].replayed
     assert replayed.x[:, 0].tolist() == [3] * 5 + [2] * 5

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import accuracy, blobs, dicts, known, small
+from helpers import accuracy, blobs, dicts, small, snapshot
 from river import preprocessing
 
 import streams
 import streamvcl
 from streamvcl import ContinualClassifier
-from streamvcl._bench import follow
+from streamvcl._commands.bench import follow
 
 
 def final_accuracy(stream, **arguments):
@@ -79,7 +79,7 @@ def test_swapped_labels_are_relearned(arguments, recovers):
     model.learn_many(X[:1000], ~y[:1000])
     model.flush()
     assert (accuracy(model, X[1000:], ~y[1000:]) > 0.93) == recovers
-    replayed = known(model).memory.rows
+    replayed = snapshot(model).buffer.rows
     is_stale = model.classes_[replayed.y] == (replayed.x[:, :2].sum(1) > 0)
     assert (is_stale.mean() < 0.1) == recovers
 
@@ -93,7 +93,7 @@ def test_new_inputs_with_contrary_labels_cause_no_forgetting(share):
     is_new = np.random.default_rng(2).random(2000) < share
     model.learn_many(X + np.outer(is_new, [0, 0, 5, 0]), y ^ is_new)
     model.flush()
-    assert known(model).rows == 5000
+    assert snapshot(model).rows == 5000
     assert accuracy(model, *halves(500, 3)) > 0.9
 
 
@@ -113,7 +113,7 @@ def test_a_noisy_steady_stream_raises_no_alarm():
     model, (X, y) = ContinualClassifier((16,), seed=0), halves(20_000, 0)
     model.learn_many(X, y ^ (np.random.default_rng(1).random(len(y)) < 0.2))
     model.flush()
-    assert known(model).rows == len(y)
+    assert snapshot(model).rows == len(y)
     assert accuracy(model, *halves(500, 2)) > 0.9
 
 
@@ -121,7 +121,7 @@ def test_a_noisy_steady_stream_raises_no_alarm():
 def test_pending_rows_count_until_a_flush():
     model, (X, y) = small(chunk_size=10**6), blobs(30)
     model.learn_many(X, y)
-    assert known(model) is None
+    assert snapshot(model) is None
     assert accuracy(model, *blobs(50, seed=1)) > 0.95
 
     without = small(chunk_size=10**6, short_term=False, replay=21)
@@ -178,7 +178,7 @@ def test_flush_and_uncertainty_reach_through_a_pipeline():
     frame = pd.DataFrame(100 + 10 * X, columns=[*"abcd"])
     pipeline.learn_many(frame, pd.Series(y))
     streamvcl.flush(pipeline)
-    assert known(pipeline[-1]).rows == 55
+    assert snapshot(pipeline[-1]).rows == 55
 
     p = pipeline.predict_proba_many(frame).to_numpy()
     total = streamvcl.predict_uncertainty(pipeline, frame).total

@@ -9,9 +9,10 @@ from helpers import METHODS
 from torchvision.datasets import mnist
 from typer.testing import CliRunner
 
-from streamvcl import ContinualClassifier, _bench
-from streamvcl._benchmarks import ALEXNETS, BENCHMARKS
-from streamvcl._cli import app
+from streamvcl import ContinualClassifier
+from streamvcl._commands import bench
+from streamvcl._commands.benchmarks import ALEXNETS, BENCHMARKS
+from streamvcl._commands.cli import app
 
 
 def invoke(*arguments):
@@ -34,7 +35,7 @@ def test_bench(name, tiny, tmp_path):
 
 
 def test_bench_resumes_without_repeating_finished_runs(tiny, tmp_path, monkeypatch):
-    started, run = [], _bench._run
+    started, run = [], bench._run
 
     def interrupted_once(job, *rest, **options):
         started.append(job.seed)
@@ -42,7 +43,7 @@ def test_bench_resumes_without_repeating_finished_runs(tiny, tmp_path, monkeypat
             raise KeyboardInterrupt
         return run(job, *rest, **options)
 
-    monkeypatch.setattr(_bench, "_run", interrupted_once)
+    monkeypatch.setattr(bench, "_run", interrupted_once)
     arguments = ["bench", "split-mnist-hard", "--seeds", 2, "--data", tiny, "--out", tmp_path]
     assert [invoke(*arguments).exit_code == 0 for _ in range(3)] == [False, True, True]
     assert started == [0, 1, 1]

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
-from helpers import METHODS, blobs, dicts, fingerprint, known, small
+from helpers import METHODS, blobs, dicts, fingerprint, small, snapshot
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -89,7 +89,7 @@ def test_delivery_to_a_module_with_dropout():
         torch.rand(1)
         single.predict_one(x)
         single.learn_one(x, label)
-    assert known(whole).updates > 3
+    assert snapshot(whole).updates > 3
     assert fingerprint(whole) == fingerprint(single)
 
 
@@ -98,7 +98,7 @@ def test_chunk_lengths_are_random_around_the_mean_and_follow_the_seed():
         model, updates = small(seed=seed, method="online-mle"), []
         for x, y in zip(*(dicts(blobs(600)[0]), blobs(600)[1]), strict=True):
             model.learn_one(x, y)
-            updates.append(known(model).updates if known(model) else 0)
+            updates.append(snapshot(model).updates if snapshot(model) else 0)
         return np.bincount(updates)[1:-1].tolist()
 
     lengths = cuts(0)

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS, blobs, is_slow, known, small, spy_on_objectives, trained
+from helpers import METHODS, blobs, is_slow, small, snapshot, spy_on_objectives, trained
 
 from streamvcl import ContinualClassifier, Solver
-from streamvcl._devices import resolve_device
-from streamvcl._graph import WARM_UP, Graphed
-from streamvcl._module import ModuleNetwork
-from streamvcl._posterior import merge
-from streamvcl._update import Fit
+from streamvcl._networks.module import ModuleNetwork
+from streamvcl._posteriors.anchor import merge
+from streamvcl._shared.devices import moved, resolve_device
+from streamvcl._training.cuda_graph import WARM_UP, Graphed
+from streamvcl._training.update import Fit
 
 META = torch.device("meta")
 
@@ -21,31 +21,25 @@ def module():
     return torch.nn.Sequential(*layers)
 
 
-def on_meta(value):
-    if isinstance(value, torch.Tensor):
-        return value.to(META)
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(on_meta, value))
-    return value
-
-
 @pytest.mark.parametrize("method", [method for method in METHODS if not is_slow(method)])
 @pytest.mark.parametrize("network", [(8, 8), module()], ids=["built-in", "module"])
 def test_the_fit_stays_on_its_device_and_never_reads_back(method, network, monkeypatch):
     """The meta device has no values, so it rejects .item() and tensors left on the host."""
     seen = spy_on_objectives(monkeypatch)
-    state = known(trained(40, method=method, network=network))
-    window, frame = on_meta(state.window), on_meta(state.frame)
-    anchor = merge(window, [0.5] * len(window), [1.0] * len(frame.layout), frame.layout, frame)
+    state = snapshot(trained(40, method=method, network=network))
+    window, eigenbasis = moved((state.window, state.eigenbasis), META)
+    anchor = merge(
+        window, [0.5] * len(window), [1.0] * len(eigenbasis.layout), eigenbasis.layout, eigenbasis
+    )
     objective = seen[-1]._replace(anchor=anchor)
     if isinstance(network, torch.nn.Module):
         objective = objective._replace(network=ModuleNetwork(network, lambda weights: META))
         objective.network.count_outputs((4,))
 
-    with objective.network.session(0):
+    with objective.network.context(0):
         fit = Fit(objective, Solver(min_steps=2), np.random.default_rng(0))
         move = fit.descend(1.0)
-        results = [move, fit.value(move, move), *(t for e in fit.data.evidence(move) for t in e)]
+        results = [move, fit.value(move, move), *(t for e in fit.data.curvature(move) for t in e)]
     assert {tensor.device for tensor in results} == {META}
 
 
@@ -54,7 +48,7 @@ def test_the_fit_stays_on_its_device_and_never_reads_back(method, network, monke
 @pytest.mark.parametrize("network", [(8, 8), module()], ids=["built-in", "module"])
 def test_cuda_agrees_with_the_cpu(method, network):
     cpu, gpu = (trained(300, method=method, network=network, device=d) for d in ("cpu", "cuda"))
-    assert known(gpu).window[0].mean.is_cuda
+    assert snapshot(gpu).window[0].mean.is_cuda
     X, _ = blobs(200, seed=1)
     # Eigenvectors differ between the two libraries, and the weight noise with them.
     assert np.abs(cpu.predict_proba(X) - gpu.predict_proba(X)).mean() < 0.02
@@ -62,7 +56,7 @@ def test_cuda_agrees_with_the_cpu(method, network):
 
 def test_auto_keeps_a_tiny_model_on_the_cpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert known(trained(device="auto")).window[0].mean.is_cpu
+    assert snapshot(trained(device="auto")).window[0].mean.is_cpu
     assert resolve_device("auto", weights=89_610).type == "cuda"
 
 
@@ -87,7 +81,7 @@ def test_a_step_that_cannot_be_captured_runs_eagerly_with_one_warning(monkeypatc
 def test_a_captured_step_equals_the_eager_one(method, network):
     solvers = (Solver(min_steps=12, cuda_graph=captures) for captures in (False, True))
     eager, captured = (
-        known(trained(method=method, network=network, device="cuda", solver=s)) for s in solvers
+        snapshot(trained(method=method, network=network, device="cuda", solver=s)) for s in solvers
     )
     torch.testing.assert_close(captured.window[0].mean, eager.window[0].mean, atol=1e-3, rtol=0)
 
@@ -98,5 +92,5 @@ def test_a_model_saved_on_cuda_opens_on_the_cpu(tmp_path):
     model.learn_many(torch.tensor(X).cuda(), torch.tensor(y).cuda())
     model.save(tmp_path / "model")
     loaded = ContinualClassifier.load(tmp_path / "model", device="cpu")
-    assert torch.equal(known(loaded).window[0].mean, known(model).window[0].mean.cpu())
+    assert torch.equal(snapshot(loaded).window[0].mean, snapshot(model).window[0].mean.cpu())
     assert np.array_equal(loaded.predict_many(X), model.predict_many(X))

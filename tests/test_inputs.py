@@ -10,10 +10,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from helpers import accuracy, blobs, dicts, fingerprint, known, small, trained, zeroed
+from helpers import accuracy, blobs, dicts, fingerprint, small, snapshot, trained, zeroed
 
 from streamvcl import ContinualClassifier, RecentChunks, Solver, methods
-from streamvcl._layout import split
+from streamvcl._shared.layout import split
 
 X, Y = blobs(45)
 NAMES = ["a", "b", "c", "d"]
@@ -113,8 +113,16 @@ def test_arrays_must_keep_their_width(rows, cause):
     ],
 )
 def test_invalid_settings_are_named(name, value):
-    with pytest.raises((TypeError, ValueError), match=name):
+    is_a_type_error = name in ("classes", "solver", "short_term", "detect_drift") or value == 100
+    with pytest.raises(TypeError if is_a_type_error else ValueError, match=f"^{name} "):
         ContinualClassifier(**{name: value})
+
+
+def test_settings_may_be_numpys_numbers():
+    plain = {"chunk_size": 9, "replay": 16, "samples": 2, "short_term": True, "half_life": 50}
+    numpy = {name: np.array(value)[()] for name, value in plain.items()}
+    model = trained(network=[np.int32(8)], seed=np.uint8(0), **numpy)
+    assert np.array_equal(model.predict_proba(X), trained(**plain).predict_proba(X))
 
 
 @pytest.mark.parametrize(
@@ -227,17 +235,17 @@ def test_growth_leaves_the_window_as_it_was(method):
     rows, labels = blobs(300)
     model = learned(dicts(rows), np.array(["cat", "dog"])[labels % 2], method=method, network=(32,))
     model.flush()
-    before, answers = known(model), model.predict_many(X)
+    before, answers = snapshot(model), model.predict_many(X)
     assert (answers == np.array(["cat", "dog"])[Y % 2]).all()
     model.learn_one({"legs": 6.0}, "ant")
     assert (model.predict_many(pd.DataFrame(X)) == answers).all()
     model.flush()
-    after = known(model)
+    after = snapshot(model)
     assert (model.predict_many(pd.DataFrame(X)) == answers).all()
-    assert (model.classes_[-1], after.features, after.classes) == ("ant", 5, 3)
+    assert (model.classes_[-1], after.features, after.likelihood.outputs) == ("ant", 5, 3)
     for old, new in zip(before.window, after.window[1:], strict=False):
-        olds = [*split(old.mean, before.frame.layout), *(t for e in old.evidence for t in e)]
-        news = [*split(new.mean, after.frame.layout), *(t for e in new.evidence for t in e)]
+        olds = [*split(old.mean, before.eigenbasis.layout), *(t for e in old.curvature for t in e)]
+        news = [*split(new.mean, after.eigenbasis.layout), *(t for e in new.curvature for t in e)]
         for a, b in zip(olds, news, strict=True):
             assert torch.equal(a, b[: a.shape[0], : a.shape[1]])
             assert a.count_nonzero() == b.count_nonzero()

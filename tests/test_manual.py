@@ -19,4 +19,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
 
 def test_every_public_name_is_in_the_api_page():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))
-    assert {*streamvcl.__all__, *streams.__all__, *streamvcl.methods.__all__} <= words
+    assert {
+        *streamvcl.__all__,
+        *streams.__all__,
+        *streamvcl.methods.__all__,
+        *streamvcl.parts.__all__,
+    } <= words

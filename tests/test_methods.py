@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS, accuracy, blobs, known, small, spy_on_objectives, trained
+from helpers import METHODS, accuracy, blobs, small, snapshot, spy_on_objectives, trained
 
 from streamvcl import ContinualClassifier, PaperSolver, RecentChunks, Solver, methods
-from streamvcl._layout import split
-from streamvcl._objective import DataTerm
-from streamvcl._penalties import UnitPenalty
+from streamvcl._shared.layout import split
+from streamvcl._training.objective import DataTerm
+from streamvcl._training.paper_penalties import UnitPenalty
 
 UNTIL_FLUSHED = 10**6
 
@@ -21,12 +21,12 @@ def in_chunks(count, rows=40, **changes):
     for seed in range(count):
         model.learn_many(*blobs(rows, seed=seed))
         model.flush()
-        history.append(known(model))
+        history.append(snapshot(model))
     return model, history
 
 
 def flat(posterior):
-    return torch.cat([block.values.flatten() for block in posterior.evidence])
+    return torch.cat([block.values.flatten() for block in posterior.curvature])
 
 
 @pytest.mark.learns
@@ -46,7 +46,9 @@ def test_the_fisher_is_softmax_regressions(method):
     model.flush()
     p, a = model.predict_proba(X), np.hstack([np.ones((len(X), 1)), X])
     fisher = (p * (1 - p)).T @ a**2
-    assert known(model).window[0].evidence[0].values.numpy() == pytest.approx(3 * fisher, rel=0.1)
+    assert snapshot(model).window[0].curvature[0].values.numpy() == pytest.approx(
+        3 * fisher, rel=0.1
+    )
 
 
 def test_ewcs_one_quadratic_is_the_sum_of_one_for_each_chunk(monkeypatch):
@@ -76,8 +78,8 @@ def test_a_coreset_row_reaches_the_posterior_once_and_only_when_it_leaves(monkey
     coreset = seen[-1].chunk.x[:, 0].tolist()
     assert len(coreset) == 10
     assert len({*propagated, *coreset}) == len(propagated) + len(coreset) == 4 * 40
-    assert torch.equal(seen[-1].anchor.origin, known(model).window[0].mean)
-    assert not torch.equal(known(model).refined.mean, known(model).window[0].mean)
+    assert torch.equal(seen[-1].anchor.origin, snapshot(model).window[0].mean)
+    assert not torch.equal(snapshot(model).refined.mean, snapshot(model).window[0].mean)
 
 
 def test_the_replay_control_has_tds_rows_and_one_kl(monkeypatch):
@@ -109,7 +111,10 @@ def test_ucls_gradients_are_autograds_with_unequal_widths(method, monkeypatch):
     seen = spy_on_objectives(monkeypatch)
     in_chunks(5, method=method, network=(7, 5))
     anchor, generator = seen[-1].anchor, torch.Generator().manual_seed(0)
-    layout, penalty = anchor.frame.layout, UnitPenalty(anchor, 0.03, batch_size=1, is_early=False)
+    layout, penalty = (
+        anchor.eigenbasis.layout,
+        UnitPenalty(anchor, 0.03, batch_size=1, holds_prior=False),
+    )
     mean = (anchor.origin + torch.randn(len(anchor.origin), generator=generator)).requires_grad_()
     log_variance = (torch.randn(15, generator=generator) - 3).requires_grad_()
 
@@ -118,7 +123,7 @@ def test_ucls_gradients_are_autograds_with_unequal_widths(method, monkeypatch):
         source = torch.zeros(4)
         for m, bar_m, variance, evidence, prior in zip(
             *(split(mean, layout), split(past.mean, layout), log_variance.exp().split([7, 5, 3])),
-            *(past.evidence, anchor.prior),
+            *(past.curvature, anchor.prior),
             strict=True,
         ):
             s, bar_sigma = prior**-0.5, (evidence.values[:, 1] + prior).rsqrt()
@@ -151,7 +156,7 @@ def test_the_papers_protocol_and_the_fast_solver_find_the_same_posterior(monkeyp
         X, y = blobs(2000)
         model.learn_many(X + np.random.default_rng(1).normal(size=X.shape), y)
         model.flush()
-        return known(model).window[0]
+        return snapshot(model).window[0]
 
     fast = posterior(Solver(epochs=100))
     # Early stopping judges the means alone, and would return before the variances have settled.

@@ -5,13 +5,13 @@ import copy
 import numpy as np
 import pytest
 import torch
-from helpers import accuracy, blobs, dicts, fingerprint, known, small
+from helpers import accuracy, blobs, dicts, fingerprint, small, snapshot
 from torch import nn
 
 from streamvcl import Solver, methods
-from streamvcl._evidence import Diagonal, Kronecker
-from streamvcl._layout import split
-from streamvcl._module import ModuleNetwork
+from streamvcl._networks.module import ModuleNetwork
+from streamvcl._posteriors.curvature import Diagonal, KroneckerFactors
+from streamvcl._shared.layout import split
 
 X, Y = blobs(400, features=16)
 
@@ -71,15 +71,15 @@ def test_modules_learn_and_are_left_untouched(build, shape, factored, method):
     model.learn_many(rows[:300], Y[:300])
     model.flush()
     assert accuracy(model, rows[300:], Y[300:]) > 0.95
-    kinds = [type(block) for block in known(model).window[0].evidence]
-    assert kinds.count(Kronecker) == (factored if method == "kron-td-vcl" else 0)
+    kinds = [type(block) for block in snapshot(model).window[0].curvature]
+    assert kinds.count(KroneckerFactors) == (factored if method == "kron-td-vcl" else 0)
     assert module.training
-    for state in (module.state_dict(), model._encoding.module.module.state_dict()):
+    for state in (module.state_dict(), model._engine.learner.network.module.state_dict()):
         assert all(torch.equal(state[name], value) for name, value in before.items())
 
 
 @pytest.mark.parametrize(("build", "shape"), [(Tied, (16,)), (convolutional, (1, 4, 4))])
-def test_taps_multiply_out_to_the_gradient(build, shape):
+def test_gradient_factors_multiply_out_to_the_gradient(build, shape):
     network = ModuleNetwork(build(), lambda weights: torch.device("cpu"))
     network.count_outputs(shape)
     layout = network.layout(X, 3, ())
@@ -91,11 +91,13 @@ def test_taps_multiply_out_to_the_gradient(build, shape):
     outputs = network.outputs([leaf[None] for leaf in leaves], x)[0]
     torch.testing.assert_close(outputs, network.module(x))
     gradients = torch.autograd.grad(outputs.sin().sum(), leaves, materialize_grads=True)
-    with network.session(0):
-        taps = network.taps(weights, x, torch.cos)
-    for (tap, gradient), expected, block in zip(taps, gradients, layout, strict=True):
-        assert (tap is not None) == block.is_layer
-        torch.testing.assert_close(tap.gradients.T @ tap.inputs if tap else gradient, expected)
+    with network.context(0):
+        all_factors = network.gradient_factors(weights, x, torch.cos)
+    for (factors, gradient), expected, block in zip(all_factors, gradients, layout, strict=True):
+        assert (factors is not None) == block.is_layer
+        torch.testing.assert_close(
+            factors.gradients.T @ factors.inputs if factors else gradient, expected
+        )
 
 
 @pytest.mark.learns
@@ -112,9 +114,9 @@ def test_other_parameters_get_the_rows_curvature_not_the_batchs():
     model = small(network=Scores(), method=method, chunk_size=10**6, classes=[0, 1])
     model.learn_many(np.arange(4000)[:, None] % 200 / 1.0, np.zeros(4000, int))
     model.flush()
-    (evidence,) = known(model).window[0].evidence
-    assert isinstance(evidence, Diagonal)
-    assert evidence.values.mean() == pytest.approx(20 * 0.5 * 0.5, rel=0.15)
+    (curvature,) = snapshot(model).window[0].curvature
+    assert isinstance(curvature, Diagonal)
+    assert curvature.values.mean() == pytest.approx(20 * 0.5 * 0.5, rel=0.15)
 
 
 @pytest.mark.learns
@@ -122,7 +124,7 @@ def test_frozen_parameters_are_left_out():
     module = nn.Sequential(nn.Linear(16, 8).requires_grad_(False), nn.ReLU(), nn.Linear(8, 3))
     model = small(network=module)
     model.learn_many(X, Y)
-    assert len(known(model).window[0].mean) == 3 * 9
+    assert len(snapshot(model).window[0].mean) == 3 * 9
     assert accuracy(model, X, Y) > 0.95
 
 
@@ -144,7 +146,7 @@ def test_dropout_acts_in_training():
         torch.manual_seed(0)
         model = small(network=nn.Sequential(nn.Dropout(rate), nn.Linear(16, 3)).eval())
         model.learn_many(X[:30], Y[:30])
-        return known(model).window[0].mean
+        return snapshot(model).window[0].mean
 
     assert not torch.allclose(mean(0.0), mean(0.5))
 
@@ -156,7 +158,7 @@ def test_named_features_reach_a_module_in_natural_order_even_if_first_missing():
     by_array.learn_many(rows, Y[:50])
     for x, y in zip(dicts(rows, [f"x{j}" for j in range(16)]), Y, strict=False):
         by_name.learn_one(dict(reversed(x.items())), y)
-    assert torch.equal(known(by_array).window[0].mean, known(by_name).window[0].mean)
+    assert torch.equal(snapshot(by_array).window[0].mean, snapshot(by_name).window[0].mean)
 
 
 @pytest.mark.parametrize(

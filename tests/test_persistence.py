@@ -1,4 +1,6 @@
+import dataclasses
 import datetime
+import inspect
 import pickle
 import subprocess
 import sys
@@ -9,7 +11,9 @@ import safetensors.numpy
 import torch
 from helpers import METHODS, blobs, dicts, fingerprint, small, trained
 
-from streamvcl import ContinualClassifier, RecentChunks, _persistence, methods
+from streamvcl import ContinualClassifier, RecentChunks, methods
+from streamvcl._storage import tree
+from streamvcl._storage.schema import RECORDS, Record
 
 X, Y = blobs(60, seed=1)
 
@@ -62,7 +66,24 @@ def test_a_module_is_passed_again_and_its_own_values_are_ignored(tmp_path):
 def test_defaults_stay_as_they_were_resolved(tmp_path, monkeypatch):
     ContinualClassifier(method="vcl").save(tmp_path / "model")
     monkeypatch.setitem(methods._BY_NAME, "vcl", methods.OnlineMLE)
-    assert ContinualClassifier.load(tmp_path / "model")._engine.settings.method == methods.VCL()
+    assert ContinualClassifier.load(tmp_path / "model")._checked_settings.method == methods.VCL()
+
+
+@pytest.mark.parametrize("kind", RECORDS)
+def test_the_schema_leaves_no_field_out(kind):
+    build, attributes, given = RECORDS[kind]
+    assert {*attributes.values(), *given} == set(inspect.signature(build).parameters)
+
+
+def test_renaming_a_field_leaves_the_format_alone(monkeypatch):
+    rows = trained()._engine.pending.joined()
+    document = tree.to_document({"rows": rows})
+    renamed = dataclasses.make_dataclass("Examples", ["weights", "inputs", "targets"])
+    record = Record(renamed, {"x": "inputs", "y": "targets", "w": "weights"})
+    monkeypatch.setitem(RECORDS, "rows", record)
+    examples = tree.read_part(document, "rows")
+    assert np.array_equal(examples.inputs, rows.x)
+    assert tree.to_document({"rows": examples})["tree"] == document["tree"]
 
 
 def test_bad_files_are_named_for_what_they_are(tmp_path, monkeypatch):
@@ -71,7 +92,7 @@ def test_bad_files_are_named_for_what_they_are(tmp_path, monkeypatch):
     (tmp_path / "pickle").write_bytes(pickle.dumps(trained()))
     safetensors.numpy.save_file({"weight": np.ones(3)}, tmp_path / "foreign")
     with monkeypatch.context() as patch:
-        patch.setattr(_persistence, "FORMAT", 99)
+        patch.setattr(tree, "FORMAT", 99)
         trained().save(tmp_path / "newer")
         newer_pickle = pickle.dumps(trained())
     causes = {

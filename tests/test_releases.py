@@ -1,6 +1,8 @@
 """What a release stored opens, whole. The files in `fixtures` are never written again."""
 
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 import safetensors.numpy
 import stored
 import torch
-from helpers import accuracy, blobs, fingerprint, known
+from helpers import accuracy, blobs, fingerprint, small, snapshot
 
 import streamvcl
 from streamvcl import ContinualClassifier, methods
@@ -55,8 +57,8 @@ def test_a_model_with_short_term_evidence_opens_whole(name, method):
     """The files hold `helpers.trained(125, method=method(n=3))`."""
     model, (X, y) = opened(name), blobs(60, seed=1)
     assert isinstance(model.method, method)
-    assert len(known(model).window) == model.method.n == 3
-    assert known(model).rows + model._engine.pending.size == 125
+    assert len(snapshot(model).window) == model.method.n == 3
+    assert snapshot(model).rows + model._engine.pending.size == 125
     assert model.predict_proba(X[:5]) == pytest.approx(np.load(FORMAT_1 / f"{name}.npy"), abs=1e-4)
     model.learn_many(X, y)
     assert accuracy(model, X, y) > 0.95
@@ -74,3 +76,26 @@ def test_other_objects_are_unpickled():
     assert old["alexnet"](torch.ones(1, 1, 2, 2)).shape == (1, 2)
     answers = old["pipeline"].predict_proba_many(stored.FRAME).to_numpy()
     assert answers == pytest.approx(old["pipeline's answers"], abs=1e-4)
+
+
+def test_a_pickle_opens_before_streamvcl_is_imported():
+    script = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).classes_)"
+    command = [sys.executable, "-c", script, FORMAT_1 / "ewc.pickle"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stdout == "[0 1 2]\n", result.stderr
+
+
+def test_migrated_heads_are_those_of_a_model_that_never_stopped():
+    build, rows, keywords = stored.MODELS["heads"]
+    model = build()
+    model.learn_many(rows, stored.Y, **keywords)
+    old, new = (snapshot(each).likelihood.heads for each in (opened("heads"), model))
+    assert torch.equal(old == old[:, None], new == new[:, None])
+
+
+@pytest.mark.parametrize("name", [*stored.MODELS, "kronecker"])
+def test_migrated_settings_are_those_of_a_new_model(name):
+    old = opened(name, stored.module() if name == "module" else None)
+    new = stored.MODELS[name][0]() if name in stored.MODELS else small(method=old.method)
+    assert repr(old._checked_settings) == repr(new._checked_settings)
+    assert old._engine.learner.likelihood == new._engine.learner.likelihood

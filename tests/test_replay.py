@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from helpers import blobs, known, small
+from helpers import blobs, small, snapshot
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streamvcl import RecentChunks
-from streamvcl._batches import draw
-from streamvcl._replay import Reservoir
-from streamvcl._rows import Rows
+from streamvcl._shared.rows import Rows
+from streamvcl._training.batches import draw
+from streamvcl._training.replay import Reservoir
 
 
 def numbered(y):
@@ -26,9 +26,12 @@ def test_all_the_past_rows_held_fit_the_budget(budget, sizes):
     model = small(replay=budget)
     for size in sizes:
         model.learn_many(*blobs(size))
-        state, pending = model._state(), model._engine.pending.size
+        state, pending = model._document(), model._engine.pending.size
         labels = [a for a in state["arrays"].values() if a.dtype == np.int64]
-        held = model._engine.progress.short_term.voters or [], known(model) and known(model).memory
+        held = (
+            model._engine.state.short_term.voters or [],
+            snapshot(model) and snapshot(model).buffer,
+        )
         count = len(held[0]) + (len(held[1].rows) if held[1] else 0)
         assert count <= budget
         assert sum(map(len, labels)) <= 2 * count + pending  # nothing else holds rows
@@ -52,7 +55,7 @@ def test_the_reservoir_balances_classes_but_weighs_them_as_the_stream_did():
     policy = Reservoir(rows=30)
     memory = offer(policy, numbered([0] * 100 + [1] * 4 + [2] * 896), range(50, 1000, 50))
     assert np.bincount(memory.rows.y).tolist() == [13, 4, 13]
-    weights = policy._weights(memory, owed=[30.0, 20.0])
+    weights = policy._weights(memory, by_age=[30.0, 20.0])
     assert np.bincount(memory.rows.y, weights) == pytest.approx([5, 0.2, 44.8])
 
 

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import METHODS, accuracy, blobs, fingerprint, known, small, trained
+from helpers import METHODS, accuracy, blobs, fingerprint, small, snapshot, trained
 
-from streamvcl import ContinualClassifier, Solver, _update
-from streamvcl._evidence import WIDEST_FACTOR
+from streamvcl import ContinualClassifier, Solver
+from streamvcl._posteriors.curvature import WIDEST_FACTOR
+from streamvcl._training import update
 
 X, Y = blobs(200, seed=1)
 
@@ -33,7 +34,7 @@ def test_degenerate_streams_stay_finite(method, rows, labels, changes):
     model.learn_many(rows, labels)
     model.flush()
     assert model.predict_proba(rows).sum(1) == pytest.approx(1)
-    assert known(model).window[0].mean.isfinite().all()
+    assert snapshot(model).window[0].mean.isfinite().all()
 
 
 @pytest.mark.learns
@@ -64,7 +65,7 @@ def test_rounding_in_a_rank_deficient_factor_does_not_push_the_means_apart():
     rows = np.hstack([rows, rows[:, :1]])
     model = small(network=(16,), chunk_size=50, solver=Solver(min_steps=2), short_term=False)
     model.learn_many(rows, labels, w=1000)
-    assert known(model).window[0].mean.abs().max() < 100
+    assert snapshot(model).window[0].mean.abs().max() < 100
     assert accuracy(model, rows[:500], labels[:500]) > 0.95
 
 
@@ -72,7 +73,7 @@ def test_small_chunks_share_decompositions(monkeypatch):
     calls, eigh = [], torch.linalg.eigh
     monkeypatch.setattr(torch.linalg, "eigh", lambda m: calls.append(len(m)) or eigh(m))
     model = trained(1500, network=(64,))
-    assert 3 < calls.count(65) < known(model).updates / 8
+    assert 3 < calls.count(65) < snapshot(model).updates / 8
 
 
 @pytest.mark.learns
@@ -80,7 +81,7 @@ def test_a_factor_that_grows_too_wide_keeps_its_diagonal():
     model = trained(chunk_size=30)
     for x, y in zip(X[:70], Y, strict=False):
         model.learn_one({**dict(enumerate(x)), **dict.fromkeys(range(4, 3000), 0.0)}, y)
-    assert known(model).window[0].evidence[0].inputs.shape == (3001,)
+    assert snapshot(model).window[0].curvature[0].inputs.shape == (3001,)
     assert WIDEST_FACTOR < 3001
     assert model._raw_memory_usage < 3001**2 / 4
     one_by_one = [list(model.predict_proba_one(dict(enumerate(x))).values()) for x in X[:20]]
@@ -92,22 +93,22 @@ def test_a_factor_that_grows_too_wide_keeps_its_diagonal():
 @pytest.mark.filterwarnings("error")
 def test_a_rate_that_diverges_is_backed_off():
     model = trained(300, method="online-mle", solver=Solver(learning_rate=30), short_term=False)
-    assert known(model).window[0].mean.abs().max() < 100
+    assert snapshot(model).window[0].mean.abs().max() < 100
     assert accuracy(model, X, Y) > 0.8
 
 
 def test_an_update_that_cannot_be_rescued_keeps_the_posterior_and_the_rows(monkeypatch):
     model = trained(chunk_size=1000)
     model.flush()
-    good = known(model)
+    good = snapshot(model)
     model.learn_many(X, Y)
     with monkeypatch.context() as patch:
-        patch.setattr(_update.Fit, "descend", lambda fit, back_off: fit.start * torch.nan)
+        patch.setattr(update.Fit, "descend", lambda fit, back_off: fit.start * torch.nan)
         with pytest.warns(RuntimeWarning, match="diverged.*200 rows stay pending"):
             model.flush()
-    assert known(model) is good
+    assert snapshot(model) is good
     model.flush()
-    assert known(model).rows == good.rows + 200
+    assert snapshot(model).rows == good.rows + 200
 
 
 def test_a_row_that_always_diverges_does_not_block_the_stream():
@@ -119,7 +120,7 @@ def test_a_row_that_always_diverges_does_not_block_the_stream():
     with pytest.warns(RuntimeWarning) as caught:
         model.learn_many(np.vstack([X[:1] - 50, X]), [0, *Y])
     assert "dropped after 3 attempts" in str(caught[-1].message)
-    assert known(model).rows > 105 + 200 - 60
+    assert snapshot(model).rows > 105 + 200 - 60
 
 
 def test_an_interrupt_loses_nothing(monkeypatch):
@@ -128,7 +129,7 @@ def test_an_interrupt_loses_nothing(monkeypatch):
 
     model, undisturbed = trained(), trained()
     with monkeypatch.context() as patch:
-        patch.setattr(_update.DataTerm, "evidence", interrupt)
+        patch.setattr(update.DataTerm, "curvature", interrupt)
         with pytest.raises(KeyboardInterrupt, match="pending rows were kept"):
             model.learn_many(X[:100], Y[:100])
     model.learn_many(X[100:], Y[100:])
@@ -142,7 +143,7 @@ def test_the_state_does_not_grow_over_10_000_chunks():
     for rows in (200, 9800):
         model.learn_many(*blobs(rows))
         sizes.append(len(pickle.dumps(model)))
-    assert known(model).updates == 10_000
+    assert snapshot(model).updates == 10_000
     assert sizes[1] < 1.05 * sizes[0]
 
 
@@ -155,5 +156,5 @@ def test_memory_usage_counts_the_tensors():
 
 def test_a_chunk_moved_in_slices_is_learned_alike(monkeypatch):
     whole = trained()
-    monkeypatch.setattr("streamvcl._objective.JOINED_ROWS", 3)
+    monkeypatch.setattr("streamvcl._training.objective.JOINED_ROWS", 3)
     assert fingerprint(trained()) == fingerprint(whole)

@@ -8,10 +8,11 @@ import sys
 from functools import partial
 
 import pytest
-from helpers import blobs, dicts, known, small
+from helpers import blobs, dicts, small, snapshot
 from river import datasets, dummy, forest, preprocessing
 
-from streamvcl import Sweep, _parallel, sweep
+from streamvcl import Sweep, sweep
+from streamvcl._evaluation import parallel
 
 X, Y = blobs(120)
 ROWS, VALIDATION = list(zip(dicts(X), Y.tolist(), strict=True)), {"blobs": blobs(60, seed=1)}
@@ -37,7 +38,7 @@ def test_validation_rows_choose_and_the_models_are_left_untrained():
     result = sweep(candidates, ROWS, VALIDATION, seeds=2)
     assert result.best == "ours"
     assert result.scores["ours"] > 0.95 > 0.5 > result.scores["prior"]
-    assert known(candidates["ours"]) is None
+    assert snapshot(candidates["ours"]) is None
     assert str(result).startswith("ours ")
     assert Sweep.model_validate_json(result.model_dump_json()) == result
 
@@ -79,7 +80,7 @@ def test_a_local_ray_does_not_look_for_a_cloud(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
     monkeypatch.setattr(socket.socket, "connect", refuse)
-    with _parallel._on_loopback():
+    with parallel._on_loopback():
         assert usage.get_cloud_from_metadata_requests() == "unknown"
     assert not attempts
 

@@ -21,7 +21,7 @@ from torch import nn
 
 import streams
 from streamvcl import ContinualClassifier, RecentChunks, Solver, methods
-from streamvcl._benchmarks import BENCHMARKS
+from streamvcl._commands.benchmarks import BENCHMARKS
 
 BENCHMARK = BENCHMARKS["streaming-permuted-mnist-hard"]
 BATCH = 256
@@ -137,7 +137,7 @@ def steps(data, device):
             race({"fills the window": pair[16]}, [(X, y)])
 
         def measure():
-            pair[1016]._engine.progress = pair[16]._engine.progress
+            pair[1016]._engine.state = pair[16]._engine.state
             seconds = race(pair, [(X, y)])
             return (seconds[1016] - seconds[16]) / 1000
 

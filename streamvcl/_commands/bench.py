@@ -1,0 +1,166 @@
+"""Runs methods on a benchmark, and keeps the results as they come."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from rich.console import Console
+from rich.progress import Progress
+
+from streamvcl._commands.benchmarks import BENCHMARKS
+from streamvcl._estimators.classifier import ContinualClassifier
+from streamvcl._evaluation.parallel import run_trials
+from streamvcl._evaluation.results import Evaluation
+from streamvcl._evaluation.scoring import evaluate, held_out_accuracy
+from streamvcl._storage.files import write_atomically
+
+BATCH_SIZE = 1000
+ROWS_ALONG_THE_WAY = 500  # of each test set; the final accuracy uses them all
+
+
+class Job(BaseModel, frozen=True):
+    benchmark: str
+    method: str
+    seed: int
+    validation: bool
+    network: str | None  # one of the AlexNets, in place of the benchmark's own network
+    settings: str  # a run with other settings is not the same work
+
+
+class Run(Job, frozen=True):
+    final_accuracy: float
+    task_accuracies: list[float]
+    train_seconds: float
+    evaluation: Evaluation
+
+    @property
+    def job(self) -> Job:
+        return Job(**{name: getattr(self, name) for name in Job.model_fields})
+
+
+class Results(BaseModel):
+    runs: list[Run] = []
+
+
+def plan(
+    name: str, methods: Sequence[str], seeds: int, validation: bool, network: str | None
+) -> list[Job]:
+    return [
+        Job(
+            benchmark=name,
+            method=method,
+            seed=seed,
+            validation=validation,
+            network=network,
+            settings=", ".join(map(repr, BENCHMARKS[name].tuned.of(method))),
+        )
+        for seed in range(seeds)
+        for method in methods
+    ]
+
+
+def run_jobs(
+    jobs: Sequence[Job],
+    *,
+    data: Path | None,
+    out: Path,
+    device: str,
+    workers: int,
+    address: str | None,
+    console: Console,
+) -> list[Run]:
+    """The run of each job. Those that `out` already holds are not repeated."""
+    out.mkdir(parents=True, exist_ok=True)
+    path = out / "results.json"
+    try:
+        results = Results.model_validate_json(path.read_bytes()) if path.exists() else Results()
+    except ValidationError:
+        raise FileExistsError(f"{path} is not a file of results: use another --out") from None
+    done = {run.job: run for run in results.runs}
+    if len(todo := [job for job in jobs if job not in done]) < len(jobs):
+        console.print(f"{len(jobs) - len(todo)} of {len(jobs)} runs are already in results.json")
+
+    with Progress(console=console, transient=True) as progress:
+        runs_bar = progress.add_task("runs", total=len(todo))
+        rows_bar = progress.add_task("", visible=False)
+
+        def show(job: Job, share: float) -> None:
+            label = f"{job.method}, seed {job.seed}"
+            progress.update(rows_bar, description=label, completed=100 * share, visible=True)
+
+        options = {"data": data and data.resolve(), "device": device}
+        if workers == 1 and address is None:  # here a run may have every thread
+            runs: Iterator[Run] = (_run(job, partial(show, job), **options) for job in todo)
+        else:
+            trials = [partial(_run, job, None, **options) for job in todo]
+            runs = (run for _, run in run_trials(trials, workers, address))
+        for run in runs:
+            done[run.job] = run
+            write_atomically(Results(runs=[*done.values()]).model_dump_json().encode(), path)
+            progress.advance(runs_bar)
+    return [done[job] for job in jobs]
+
+
+def follow(
+    model: ContinualClassifier,
+    stream: Any,
+    checks: Sequence[int],
+    show: Callable[[float], None] | None = None,
+) -> Evaluation:
+    """Evaluate on a stream of tasks, by the benchmarks' rule for flushing."""
+    glimpses = {f"task {i}": _head(batch) for i, batch in enumerate(stream.iter_test_sets(), 1)}
+    return evaluate(
+        _FlushedAtBoundaries(model, stream, show),
+        stream.iter_batches(min(BATCH_SIZE, checks[0])),
+        glimpses,
+        every=checks,
+        learned_at=dict(zip(glimpses, stream.task_ends, strict=True)),
+        test_then_train=False,
+    )
+
+
+def _run(job: Job, show: Callable[[float], None] | None, *, data: Any, device: Any) -> Run:
+    benchmark = BENCHMARKS[job.benchmark]
+    stream = benchmark.stream(job.seed, data=data, validation=job.validation)
+    model = benchmark.model(job.method, stream, job.seed, device, job.network)
+    if benchmark.is_streaming:
+        stream = stream.without_boundaries()
+    evaluation = follow(model, stream, stream.task_ends, show)
+    accuracies = [held_out_accuracy(model, batch) for batch in stream.iter_test_sets()]
+    return Run(
+        **dict(job),
+        final_accuracy=sum(accuracies) / len(accuracies),
+        task_accuracies=accuracies,
+        train_seconds=evaluation.train_seconds,
+        evaluation=evaluation,
+    )
+
+
+class _FlushedAtBoundaries:
+    """A model that is flushed at the boundaries that a stream reveals, and at its end."""
+
+    def __init__(
+        self, model: ContinualClassifier, stream: Any, show: Callable[[float], None] | None
+    ) -> None:
+        self.model, self.stream, self.show, self.seen = model, stream, show, 0
+
+    def learn_many(self, X: Any, y: Any, **keywords: Any) -> None:
+        self.model.learn_many(X, y, **keywords)
+        self.seen += len(y)
+        if self.seen in (*self.stream.boundaries, self.stream.n_samples):
+            self.model.flush()
+        if self.show:
+            self.show(self.seen / self.stream.n_samples)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.model, name)
+
+
+def _head(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_head, value))
+    if isinstance(value, dict):
+        return {name: _head(column) for name, column in value.items()}
+    return value[:ROWS_ALONG_THE_WAY].copy()

@@ -1,0 +1,74 @@
+"""Tables and targets to encoded rows. A refused batch registers nothing."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from streamvcl._data.columns import Columns
+from streamvcl._data.heads import Heads
+from streamvcl._data.tables import Table
+from streamvcl._shared.rows import Rows
+
+# Tries a user's module on rows of a shape, and counts its outputs. The perceptron needs none.
+OutputCounter = Callable[[tuple[int, ...]], int]
+
+
+class Targets(Protocol):
+    """How an estimator reads what it is to predict."""
+
+    heads: Heads
+
+    @property
+    def outputs(self) -> int:
+        """How many the targets so far need."""
+
+    def read_one(self, y: Any) -> Any: ...
+
+    def read(self, y: Any, rows: int) -> list[Any]: ...
+
+    def encode(
+        self, values: list[Any], tasks: Sequence[Hashable] | None, limit: int | None
+    ) -> np.ndarray:
+        """Register what is new, within a module's `limit` of outputs, or raise and do not."""
+
+    def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
+        """Of all heads' outputs, those of each row's own."""
+
+
+T = TypeVar("T", bound=Targets)
+
+
+class Encoding(Generic[T]):
+    def __init__(
+        self,
+        columns: Columns,
+        targets: T,
+        count_outputs: OutputCounter | None,
+        has_rows: bool = False,
+    ) -> None:
+        self.columns, self.targets, self.has_rows = columns, targets, has_rows
+        self.is_fixed, self._count_outputs = count_outputs is not None, count_outputs
+        shape = columns.row_shape
+        self._limit = count_outputs(shape) if count_outputs and shape else None
+
+    def encode(
+        self, table: Table, values: list[Any], weights: np.ndarray, tasks: Sequence[Hashable] | None
+    ) -> Rows:
+        self.check_tasks(tasks)
+        columns, limit = self.columns, self._limit
+        names, row_shape = columns.new_names(table, self.is_fixed), columns.row_shape
+        row_shape = row_shape or table.row_shape
+        if self._count_outputs and limit is None:
+            row_shape = row_shape or (len(names),)
+            limit = self._count_outputs(row_shape)
+        y = self.targets.encode(values, tasks, limit)  # the last step that may refuse
+        columns.add(names, row_shape)
+        self._limit, self.has_rows = limit, True
+        return Rows(columns.arrange(table), y, weights)
+
+    def check_tasks(self, tasks: Sequence[Hashable] | None) -> None:
+        if tasks is None and self.targets.heads.tasks:
+            raise ValueError("the model has a head for each task, so every call needs task=")
+        if tasks is not None and self.has_rows and not self.targets.heads.tasks:
+            raise ValueError("the model has learned rows without a task, so it takes no task=")

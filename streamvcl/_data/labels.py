@@ -1,0 +1,91 @@
+"""Labels to the network's outputs, which are given out in row order."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamvcl._data import tables
+from streamvcl._data.heads import Heads, Output
+
+MAX_CLASSES = 4096
+MAX_FRACTIONAL_CLASSES = 100
+
+
+class Labels:
+    """A classifier's `Targets`."""
+
+    def __init__(self, classes: Sequence[Hashable], heads: Heads) -> None:
+        self.positions: dict[Hashable, int] = {}
+        self._check_classes(classes, None)
+        self.positions, self.heads = self._with(classes), heads
+
+    @property
+    def classes(self) -> list[Hashable]:
+        return list(self.positions)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.heads.positions or self.positions)
+
+    def read_one(self, y: Any) -> Hashable:
+        return tables.read_label(y)
+
+    def read(self, y: Any, rows: int) -> list[Hashable]:
+        return tables.read_labels(y, rows)
+
+    def encode(
+        self, values: list[Hashable], tasks: Sequence[Hashable] | None, limit: int | None
+    ) -> np.ndarray:
+        positions = self.positions
+        is_routine = len(values) == 1 and values[0] in positions
+        if is_routine and tasks is None and (limit is None or len(positions) <= limit):
+            return np.array([positions[values[0]]])
+        new = [label for label in dict.fromkeys(values) if label not in positions]
+        self._check_classes(new, limit)
+        positions = self._with(new) if new else positions
+        y = [positions[label] for label in values]
+        if tasks is not None:
+            self._add_outputs(self.heads.missing(tasks, y), limit)
+            y = [self.heads.positions[output] for output in zip(tasks, y, strict=True)]
+        self.positions = positions
+        return np.array(y, np.int64)
+
+    def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
+        return self.heads.select(outputs, tasks, len(self.positions))
+
+    def _with(self, new: Sequence[Hashable]) -> dict[Hashable, int]:
+        return self.positions | {label: i for i, label in enumerate(new, len(self.positions))}
+
+    def _add_outputs(self, new: list[Output], module_outputs: int | None) -> None:
+        count, limit = len(self.heads.positions) + len(new), module_outputs or MAX_CLASSES
+        if count > limit:
+            raise ValueError(
+                f"task {new[-1][0]!r} brings the heads to {count:,} outputs, one for each class "
+                f"of each task, but the network's limit is {limit:,}"
+            )
+        self.heads.add(new)
+
+    def _check_classes(self, new: Sequence[Hashable], outputs: int | None) -> None:
+        count = len(self.positions) + len(new)
+        if outputs is not None and count > outputs:
+            raise ValueError(
+                f"label {[*self.positions, *new][outputs]!r} makes {outputs + 1} classes, but the "
+                f"network has {outputs} outputs and a module cannot grow"
+            )
+        if count > MAX_CLASSES:
+            raise ValueError(
+                f"label {new[-1]!r} passes the limit of {MAX_CLASSES:,} classes. "
+                "Is the label an id or a continuous target?"
+            )
+        if any(map(_is_fractional, new)) and (
+            sum(map(_is_fractional, [*self.positions, *new])) > MAX_FRACTIONAL_CLASSES
+        ):
+            raise ValueError(
+                f"label {new[-1]!r} passes the limit of {MAX_FRACTIONAL_CLASSES} classes that are "
+                "fractional numbers. A continuous target needs a regressor"
+            )
+
+
+def _is_fractional(label: Hashable) -> bool:
+    return isinstance(label, float) and not label.is_integer()

@@ -1,0 +1,41 @@
+"""Builds what learns from the checked settings."""
+
+from functools import partial
+
+from torch import nn
+
+from streamvcl._data.encoding import Targets
+from streamvcl._estimators.settings import Settings
+from streamvcl._networks.likelihoods import Likelihood
+from streamvcl._networks.module import ModuleNetwork
+from streamvcl._networks.perceptron import Perceptron
+from streamvcl._online.engine import Options
+from streamvcl._shared.devices import resolve_device
+from streamvcl._training.learner import Learner
+
+
+def module(settings: Settings) -> ModuleNetwork | None:
+    if isinstance(settings.network, nn.Module):
+        return ModuleNetwork(settings.network, partial(resolve_device, settings.device))
+    return None
+
+
+def learner(
+    settings: Settings, module: ModuleNetwork | None, targets: Targets, likelihood: Likelihood
+) -> Learner:
+    widths = None if isinstance(settings.network, nn.Module) else settings.network
+    return Learner(
+        network=module or Perceptron(widths),
+        likelihood=likelihood,
+        heads=targets.heads.of_outputs,
+        method=settings.method.compose(),
+        solver=settings.solver,
+        replay=settings.policy,
+        samples=settings.samples,
+        seed=settings.seed,
+        device_for=partial(resolve_device, settings.device),
+    )
+
+
+def options(settings: Settings) -> Options:
+    return Options(*(getattr(settings, name) for name in Options._fields))

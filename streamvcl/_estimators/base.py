@@ -1,0 +1,172 @@
+"""What every estimator does: check rows, pass them on, and keep its state."""
+
+import os
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any, ClassVar, Generic, Self
+
+import numpy as np
+import torch
+from river import base
+from torch import nn
+
+from streamvcl._data import tables
+from streamvcl._data.columns import Columns
+from streamvcl._data.encoding import Encoding, T
+from streamvcl._estimators import assembly
+from streamvcl._estimators.settings import Settings
+from streamvcl._networks.likelihoods import Likelihood, Uncertainty
+from streamvcl._networks.module import ModuleNetwork
+from streamvcl._online.chunks import Pending
+from streamvcl._online.engine import Engine, State
+from streamvcl._storage import files
+from streamvcl._storage.tree import Document, migrated, read_part, to_document
+
+Row = Mapping[Any, Any]
+ROWS_AT_ONCE = 512
+
+
+class ContinualEstimator(base.Estimator, Generic[T]):
+    """A subclass passes in its targets and their likelihood, and shapes the answers."""
+
+    _ARGUMENTS: ClassVar[tuple[str, ...]] = tuple(Settings.model_fields)
+    network: Any
+    device: str | torch.device
+
+    def __init__(self, targets: T, likelihood: Likelihood, **arguments: Any) -> None:
+        if arguments["network"] == ():
+            arguments["network"] = []  # an empty tuple crashes River's clone
+        for name, value in arguments.items():
+            setattr(self, name, value)  # where River's clone and repr look for them
+        self._checked_settings = settings = Settings.of(arguments)
+        module = assembly.module(settings)
+        self._encoding = Encoding(Columns(), targets, module.count_outputs if module else None)
+        learner = assembly.learner(settings, module, targets, likelihood)
+        self._engine = Engine(assembly.options(settings), learner, State(), Pending([]))
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0, *, task: Hashable = None) -> None:
+        """Buffer a row, and update if it ends a chunk. A row of weight 0 is ignored."""
+        self._learn(tables.read_row(x), [self._encoding.targets.read_one(y)], w, task)
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0, *, task: Any = None) -> None:
+        """Buffer a frame, array or tensor of rows. A refused batch changes nothing.
+
+        `task`, for all rows or for each, selects a head. Give it in every call, or in none.
+        """
+        table = tables.read_rows(X)
+        self._learn(table, self._encoding.targets.read(y, len(table.values)), w, task)
+
+    def _learn(self, table: tables.Table, y: list[Any], w: Any, task: Any) -> None:
+        weights, tasks = tables.read_weights(w, len(y)), tables.read_tasks(task, len(y))
+        if np.count_nonzero(weights) < len(weights):
+            counted = np.flatnonzero(weights)
+            table = table._replace(values=table.values[counted])
+            y, weights = [y[i] for i in counted], weights[counted]
+            tasks = tasks and [tasks[i] for i in counted]
+        if y:
+            self._engine.add(self._encoding.encode(table, y, weights, tasks))
+
+    def flush(self) -> None:
+        """Learn the pending rows now and clear the short-term evidence, as at a known boundary."""
+        self._engine.flush()
+
+    def predict_uncertainty(self, X: Any, *, task: Any = None) -> Uncertainty:
+        """Each row's `total`, `aleatoric` and `epistemic` entropy in nats. A dict is one row."""
+        table = tables.read_row(X) if isinstance(X, Mapping) else tables.read_rows(X)
+        uncertainty = self._engine.likelihood.uncertainty
+        return Uncertainty(*self._predict(table, task, uncertainty).T)
+
+    def _predict(
+        self, table: tables.Table, task: Any, summarise: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """`summarise` turns the sampled networks' outputs into one answer for each row."""
+        encoding, tasks = self._encoding, tables.read_tasks(task, len(table.values))
+        encoding.check_tasks(tasks)
+        x, targets = encoding.columns.inputs(table, encoding.is_fixed), encoding.targets
+        parts = []
+        for start in range(0, len(x) or 1, ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
+            outputs = self._engine.predict(x[part], targets.outputs)
+            if tasks is not None and targets.heads.tasks:
+                outputs = targets.select(outputs, tasks[part])
+            parts.append(summarise(outputs))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state, pending rows too, to one safetensors file, atomically."""
+        files.write(self._document(), path)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        network: nn.Module | None = None,
+        device: str | torch.device = "auto",
+    ) -> Self:
+        """Open a checkpoint. It holds no code, so a model built on a module needs that again.
+
+        The class of a method of your own must have been defined or imported.
+        """
+        model = cls.__new__(cls)
+        model._restore(files.read(path), network, device)
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        module = self.network if isinstance(self.network, nn.Module) else None
+        ours = {*self._ARGUMENTS, "_checked_settings", "_encoding", "_engine"}
+        added = {name: value for name, value in vars(self).items() if name not in ours}
+        return {**self._document(), "module": module, "device": str(self.device), "added": added}
+
+    def __setstate__(self, state: Any) -> None:
+        lost_gpu = state["device"].startswith("cuda") and not torch.cuda.is_available()
+        self._restore(state, state["module"], "auto" if lost_gpu else state["device"])
+        vars(self).update(state["added"])  # by a subclass, or by the user
+
+    def _document(self) -> Document:
+        engine, settings = self._engine, dict(self._checked_settings)
+        arguments = {name: getattr(self, name) for name in self._ARGUMENTS}
+        del arguments["device"], settings["device"]
+        module = None
+        if isinstance(engine.learner.network, ModuleNetwork):
+            module = engine.learner.network.state()
+            arguments["network"] = settings["network"] = None
+        # These keys are part of the format, as the records in `schema` are.
+        return to_document(
+            {
+                "arguments": arguments,
+                "settings": settings,
+                "module": module,
+                "likelihood": engine.learner.likelihood,
+                "encoding": self._encoding,
+                "pending": engine.pending.joined(),
+                "progress": engine.state,
+            }
+        )
+
+    def _restore(self, document: Document, network: nn.Module | None, device: Any) -> None:
+        read = partial(read_part, migrated(document))
+        weights = read("module")
+        if weights is not None and not isinstance(network, nn.Module):
+            raise ValueError("the model was built on a torch.nn.Module: pass one again as network")
+        if weights is None and network is not None:
+            raise ValueError("the model uses the built-in network, so network must not be passed")
+        passed = {"device": device} | ({} if network is None else {"network": network})
+        vars(self).update(read("arguments") | passed)
+        self._checked_settings = settings = Settings.of(read("settings") | passed)
+        if module := assembly.module(settings):
+            module.restore(weights)
+        self._encoding = read("encoding", count_outputs=module.count_outputs if module else None)
+        learner = assembly.learner(settings, module, self._encoding.targets, read("likelihood"))
+        state, pending = read("progress", predictor=learner.predictor), read("pending")
+        if state.snapshot:
+            state = state._replace(snapshot=learner.placed(state.snapshot))
+        pending = Pending([pending] if pending else [])
+        self._engine = Engine(assembly.options(settings), learner, state, pending)
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        """River's own count cannot see inside tensors."""
+        document = self._document()
+        arrays = document["arrays"].values()
+        return sum(array.nbytes for array in arrays) + len(repr(document["tree"]))

@@ -1,0 +1,139 @@
+"""The River classifier."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from river import base
+from torch import nn
+
+from streamvcl._data import tables
+from streamvcl._data.answers import as_label_column, as_probability_frame, label_array
+from streamvcl._data.heads import Heads
+from streamvcl._data.labels import Labels
+from streamvcl._estimators.base import ContinualEstimator, Row
+from streamvcl._networks.likelihoods import Categorical, mean_of_one_row
+from streamvcl._training.replay import RecentChunks
+from streamvcl._training.solvers import PaperSolver, Solver
+from streamvcl.methods import Method
+
+
+class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
+    """A Bayesian neural classifier for endless streams, which needs no task boundaries.
+
+    Rows are buffered into chunks of random length. Each chunk gets one variational update against
+    a window of past posteriors, with a few replayed rows. How rows are split between calls has no
+    effect on the model.
+
+    Parameters
+    ----------
+    network
+        Hidden widths of a perceptron that grows with the features and classes, or a
+        `torch.nn.Module` that returns logits. A module is copied, and never grows.
+    method
+        An object from `streamvcl.methods`, or its name for its defaults, or a `Method` of your own.
+    chunk_size
+        Mean rows per update. By default it starts small and follows the network's size.
+    replay
+        The most past rows ever held outside the chunk being filled, or a `RecentChunks` policy.
+        A method that replays nothing, such as "vcl" or "ewc", keeps no reservoir.
+    classes
+        Labels known in advance, in the order of a module's outputs. Others may still arrive.
+    solver
+        The effort spent on each chunk: a `Solver`, or a `PaperSolver` for the paper's protocol.
+    samples
+        Networks drawn from the posterior for predictions: by default 16, or fewer if they have
+        millions of weights. 0 predicts with the mean weights.
+    short_term
+        Whether the newest rows, learned or not, adjust predictions until the next `flush`.
+    detect_drift
+        Whether to drop old evidence and replayed rows when the same inputs get new labels.
+    half_life
+        The number of rows after which evidence counts for half. By default it never fades.
+    device
+        "auto" takes CUDA where there is one, once the network has 20,000 weights.
+    seed
+        Fixes everything. Global random state is neither read nor changed.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics, preprocessing
+    >>> from streamvcl import ContinualClassifier
+
+    >>> model = preprocessing.StandardScaler() | ContinualClassifier(seed=0)
+    >>> score = evaluate.progressive_val_score(datasets.ImageSegments(), model, metrics.Accuracy())
+    >>> score.get() > 0.9
+    True
+
+    """
+
+    _ARGUMENTS = (*ContinualEstimator._ARGUMENTS, "classes")
+
+    def __init__(
+        self,
+        network: Sequence[int] | nn.Module | None = None,
+        method: Method | str = "kron-td-vcl",
+        *,
+        chunk_size: int | None = None,
+        replay: int | RecentChunks = 1000,
+        classes: Iterable[Hashable] | None = None,
+        solver: Solver | PaperSolver | None = None,
+        samples: int | None = None,
+        short_term: bool = True,
+        detect_drift: bool = True,
+        half_life: float | None = None,
+        device: str | torch.device = "auto",
+        seed: int | None = None,
+    ) -> None:
+        self.classes = None if classes is None else tables.read_classes(classes)
+        declared = self.classes or []
+        super().__init__(
+            Labels(declared, Heads(len(declared))),
+            Categorical(len(declared)),
+            network=network,
+            method=method,
+            chunk_size=chunk_size,
+            replay=replay,
+            solver=solver,
+            samples=samples,
+            short_term=short_term,
+            detect_drift=detect_drift,
+            half_life=half_life,
+            device=device,
+            seed=seed,
+        )
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels in order of arrival, after any that were declared."""
+        return label_array(self._encoding.targets.classes)
+
+    def predict_proba_one(
+        self, x: Row, *, task: Hashable = None, **kwargs: Any
+    ) -> dict[Any, float]:
+        """Each known label's probability. It is empty until there is a label."""
+        table, encoding, labels = tables.read_row(x), self._encoding, self._encoding.targets
+        if task is None and not labels.heads.tasks and labels.positions:  # most calls, in short
+            inputs = encoding.columns.inputs(table, encoding.is_fixed)
+            probabilities = mean_of_one_row(self._engine.predict(inputs, labels.outputs)[:, 0])
+        else:
+            probabilities = self._predict(table, task, self._engine.likelihood.mean)[0]
+        return dict(zip(labels.positions, probabilities.tolist(), strict=True))
+
+    def predict_proba(self, X: Any, *, task: Any = None) -> np.ndarray:
+        """An array of rows by `classes_`."""
+        return self._predict(tables.read_rows(X), task, self._engine.likelihood.mean)
+
+    def predict_proba_many(self, X: Any, *, task: Any = None) -> Any:
+        """A frame like `X` with a column per label. An array gives an array."""
+        probabilities = self.predict_proba(X, task=task)
+        return as_probability_frame(probabilities, self._encoding.targets.classes, X)
+
+    def predict_many(self, X: Any, *, task: Any = None) -> Any:
+        """A series like `X` of the most probable labels. An array gives an array."""
+        return as_label_column(self.predict_proba(X, task=task), self._encoding.targets.classes, X)
+
+    @property
+    def _multiclass(self) -> bool:
+        return True

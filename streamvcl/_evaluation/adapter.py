@@ -1,0 +1,90 @@
+"""Rows or batches to any River classifier, whether or not it takes batches."""
+
+import contextlib
+import inspect
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from river import active, base, compose
+
+from streamvcl._data import tables
+
+Answer = dict[Any, float | None]  # a probability for each label; None if the model gives none
+
+
+class Item(NamedTuple):
+    """One row, or one batch, of a stream."""
+
+    x: Any
+    y: Any
+    keywords: Mapping[str, Any] = {}
+
+    @property
+    def is_row(self) -> bool:
+        return isinstance(self.x, Mapping | str)
+
+    @property
+    def labels(self) -> list[Hashable]:
+        return [self.y] if self.is_row else tables.read_labels(self.y, len(self.x))
+
+    def rows(self) -> Iterator["Item"]:
+        if self.is_row:
+            yield self
+            return
+        xs: list[Any]
+        if (frame := tables.as_frame(self.x)) is not None:
+            xs = frame.rows(named=True)
+        elif (array := np.asarray(self.x)).ndim == 1:
+            xs = array.tolist()  # texts, or dicts
+        else:
+            xs = [dict(enumerate(row)) for row in array.reshape(len(array), -1).tolist()]
+        columns = {k: np.broadcast_to(v, len(xs)).tolist() for k, v in self.keywords.items()}
+        for i, (x, y) in enumerate(zip(xs, self.labels, strict=True)):
+            yield Item(x, y, {name: column[i] for name, column in columns.items()})
+
+
+class Adapter:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        parameters = inspect.signature(model.learn_one).parameters.values()
+        self.takes_weights = any(p.name == "w" or p.kind is p.VAR_KEYWORD for p in parameters)
+        self.is_active = isinstance(model, active.base.ActiveLearningClassifier)
+
+    def parts(self, item: Item) -> list[Item]:
+        """The item whole if the model can take it so, or else its rows."""
+        if item.is_row:
+            return [item]
+        if hasattr(self.model, "predict_proba") and np.ndim(item.x) > 1:  # it reads arrays too
+            return [item]
+        steps = (
+            self.model.steps.values() if isinstance(self.model, compose.Pipeline) else [self.model]
+        )
+        kinds = base.MiniBatchClassifier | base.MiniBatchTransformer
+        takes_frames = all(isinstance(step, kinds) for step in steps) and not item.keywords
+        return [item] if takes_frames and tables.as_frame(item.x) is not None else [*item.rows()]
+
+    def predict(self, item: Item) -> tuple[list[Answer], bool]:
+        """Each row's answer, and whether the model wants the labels."""
+        keywords = {name: value for name, value in item.keywords.items() if name != "w"}
+        if not item.is_row:
+            return self._predict_batch(item.x, keywords), True
+        if self.is_active:
+            answer, asks = self.model.predict_proba_one(item.x, **keywords)
+            return [answer], asks
+        with contextlib.suppress(NotImplementedError):
+            return [self.model.predict_proba_one(item.x, **keywords)], True
+        label = self.model.predict_one(item.x, **keywords)
+        return [{} if label is None else {label: None}], True
+
+    def learn(self, item: Item) -> None:
+        keywords = {k: v for k, v in item.keywords.items() if k != "w" or self.takes_weights}
+        learn = self.model.learn_one if item.is_row else self.model.learn_many
+        learn(item.x, item.y, **keywords)
+
+    def _predict_batch(self, X: Any, keywords: dict[str, Any]) -> list[Answer]:
+        if hasattr(self.model, "predict_proba"):
+            rows, labels = self.model.predict_proba(X, **keywords), self.model.classes_.tolist()
+            return [dict(zip(labels, row, strict=True)) for row in rows.tolist()]
+        # Row by row, since most frames would turn the labels into strings to name their columns.
+        return [self.predict(row)[0][0] for row in Item(X, [0] * len(X)).rows()]

@@ -1,0 +1,112 @@
+"""Chooses among models on validation rows."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+from river import base, compose
+
+from streamvcl._evaluation.parallel import run_trials
+from streamvcl._evaluation.results import Evaluation
+from streamvcl._evaluation.scoring import evaluate
+
+Stream = Iterable[tuple[Any, ...]]
+
+
+class Sweep(BaseModel):
+    """The result of `sweep`. It is a pydantic model, as `Evaluation` is."""
+
+    trials: dict[str, list[Evaluation]]  # for each model, one for each seed
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each model's mean score over the seeds, best first."""
+        means = {name: float(np.mean([*map(_score, runs)])) for name, runs in self.trials.items()}
+        return dict(sorted(means.items(), key=lambda pair: -pair[1]))
+
+    @property
+    def best(self) -> str:
+        return next(iter(self.scores))
+
+    def __str__(self) -> str:
+        width = max(map(len, self.trials))
+        seeds = {n: " ".join(f"{_score(run):.3f}" for run in r) for n, r in self.trials.items()}
+        return "\n".join(
+            f"{n:{width}}  {mean:.3f}  ({seeds[n]})" for n, mean in self.scores.items()
+        )
+
+    __repr__ = __str__
+
+
+def sweep(
+    models: Mapping[str, base.Classifier],
+    stream: Stream | Callable[[], Stream],
+    validation: Mapping[str, Any] | None = None,
+    *,
+    seeds: int = 3,
+    workers: int = 1,
+    address: str | None = None,
+) -> Sweep:
+    """Evaluate a fresh clone of each model with each seed, on one thread a trial.
+
+    A trial's score is its final accuracy on the `validation` sets. Without them it is its
+    test-then-train accuracy, so `stream` must then be rows set aside for tuning.
+
+    Parameters
+    ----------
+    models
+        Named River classifiers or pipelines. Each step that has a `seed` gets 0, 1, ...
+    stream
+        As for `evaluate`, but it is read once a trial: a list, a River data set, or a function
+        that returns the rows or batches.
+    validation
+        Named held-out sets, as for `evaluate`. Keep the test rows out of them.
+    seeds
+        Trials of each model.
+    workers
+        The most trials at once. With more than one they run as Ray tasks, with the same results.
+    address
+        A Ray cluster to run on. By default Ray is started on this machine alone.
+
+    """
+    if not models or seeds < 1:
+        raise ValueError("a sweep needs at least one model and one seed")
+    if isinstance(stream, Iterator):
+        raise TypeError("stream can be read only once: pass a list, or a function that returns it")
+    sets = {name: s if isinstance(s, tuple) else list(s) for name, s in (validation or {}).items()}
+    clones = [_seeded(model, seed) for model in models.values() for seed in range(seeds)]
+    trials = [partial(_trial, clone, stream, sets) for clone in clones]
+    results = dict(run_trials(trials, workers, address))
+    return Sweep(
+        trials={
+            str(name): [results[i * seeds + seed] for seed in range(seeds)]
+            for i, name in enumerate(models)
+        }
+    )
+
+
+def _trial(model: Any, stream: Any, validation: Mapping[str, Any]) -> Evaluation:
+    rows = stream() if callable(stream) else stream
+    model = copy.deepcopy(model)  # so that trained models do not pile up in the list of trials
+    result = evaluate(model, rows, validation, every=(), test_then_train=not validation)
+    if not validation and not result.answered:
+        raise ValueError("no row was predicted: give validation sets, or smaller batches")
+    return result
+
+
+def _seeded(model: Any, seed: int) -> Any:
+    if isinstance(model, compose.Pipeline):
+        return compose.Pipeline(
+            *((name, _seeded(step, seed)) for name, step in model.steps.items())
+        )
+    inner = {k: _seeded(v, seed) for k, v in vars(model).items() if isinstance(v, base.Classifier)}
+    parameters = model._get_params()
+    changes = {name: value for name, value in {**inner, "seed": seed}.items() if name in parameters}
+    return model.clone(changes)
+
+
+def _score(run: Evaluation) -> float:
+    return (run.final_accuracy if run.held_out else run.accuracy) or 0.0

@@ -1,0 +1,1 @@
+"""The perceptron, users' modules and likelihoods. Nothing here knows of posteriors."""

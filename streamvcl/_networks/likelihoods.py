@@ -1,0 +1,106 @@
+"""The likelihood of a target given the network's outputs. An estimator passes one in."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+import torch
+from scipy.special import entr
+from torch import Tensor
+from torch.nn import functional
+
+from streamvcl._shared.layout import pad
+from streamvcl._shared.randomness import normal
+
+
+class Uncertainty(NamedTuple):
+    """Entropies in nats, one per row: total = aleatoric + epistemic."""
+
+    total: np.ndarray
+    aleatoric: np.ndarray  # what remains if the weights are known
+    epistemic: np.ndarray  # what more data could remove
+
+
+class Likelihood(Protocol):
+    """An immutable tuple. It trains on tensors, and predicts from arrays of sampled outputs."""
+
+    @property
+    def outputs(self) -> int:
+        """How many of the network's it reads. A module may have some to spare."""
+
+    def covering(self, y: np.ndarray, heads: Sequence[int] = ()) -> Self:
+        """Grown to take these targets. `heads` has each output's task, if there are tasks."""
+
+    def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """-log p(y | outputs) of each row."""
+
+    def gradient(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """The loss's gradient in the outputs."""
+
+    def curvature_root(
+        self, outputs: Tensor, y: Tensor, smoothing: float, rng: np.random.Generator
+    ) -> Tensor:
+        """A random g per row, with mean zero and the loss's Hessian as its covariance."""
+
+    def mean(self, outputs: np.ndarray) -> np.ndarray:
+        """Each row's prediction, averaged over the samples."""
+
+    def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
+        """Rows by the three parts of `Uncertainty`."""
+
+
+class Categorical(NamedTuple):
+    """A softmax over the classes so far."""
+
+    outputs: int
+    heads: Tensor | None = None  # of each output; a row's softmax runs over its own head's
+
+    def covering(self, y: np.ndarray, heads: Sequence[int] = ()) -> Self:
+        outputs = max(self.outputs, int(y.max()) + 1)
+        return type(self)(outputs, torch.tensor(heads[:outputs], device="cpu") if heads else None)
+
+    def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
+        return functional.cross_entropy(self._logits(outputs, y), y, reduction="none")
+
+    def gradient(self, outputs: Tensor, y: Tensor) -> Tensor:
+        p = self._logits(outputs, y).softmax(1)
+        return pad(p.scatter_(1, y[:, None], -1.0, reduce="add"), *outputs.shape)
+
+    def curvature_root(
+        self, outputs: Tensor, y: Tensor, smoothing: float, rng: np.random.Generator
+    ) -> Tensor:
+        # Without smoothing a confident network has next to no curvature, and protects nothing.
+        uniform = self._logits(torch.zeros_like(outputs), y).softmax(1)
+        p = self._logits(outputs, y).softmax(1).lerp_(uniform, smoothing)
+        root = p.sqrt().mul_(normal(rng, p.shape, p.device).sign_())
+        return pad(root - p * root.sum(1, keepdim=True), *outputs.shape)  # diag(p) - p p^T
+
+    def mean(self, outputs: np.ndarray) -> np.ndarray:
+        return np.add.reduce(softmax(outputs)) / len(outputs)
+
+    def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
+        p = softmax(outputs)
+        total = entr(p.mean(0)).sum(-1)
+        aleatoric = np.minimum(entr(p).sum(-1).mean(0), total)
+        return np.stack([total, aleatoric, total - aleatoric], 1)
+
+    def _logits(self, outputs: Tensor, y: Tensor) -> Tensor:
+        logits = outputs[:, : self.outputs]
+        if self.heads is None:
+            return logits
+        return logits.masked_fill(self.heads != self.heads[y, None], -torch.inf)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = _odds(logits)
+    return odds / np.add.reduce(odds, -1, keepdims=True)
+
+
+def mean_of_one_row(logits: np.ndarray) -> np.ndarray:
+    """`Categorical.mean` for samples by classes. One product both normalises and averages."""
+    odds = _odds(logits)
+    return (1 / len(odds) / np.add.reduce(odds, 1)).dot(odds)
+
+
+def _odds(logits: np.ndarray) -> np.ndarray:
+    return np.exp(logits - np.maximum.reduce(logits, -1, keepdims=True, initial=-np.inf))

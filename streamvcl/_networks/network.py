@@ -1,0 +1,59 @@
+"""What the learner needs from a network."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamvcl._shared.layout import GradientFactors, Layout
+
+# Maps a batch's outputs to the gradient that is sent back through the network.
+OutputGradient = Callable[[Tensor], Tensor]
+
+
+class Network(Protocol):
+    # Whether the first block multiplies the inputs as they are, so they can be rotated instead.
+    starts_with_product: bool
+
+    def layout(self, x: np.ndarray, outputs: int, before: Layout) -> Layout:
+        """The blocks needed for rows like `x`, grown from `before` (empty at first)."""
+
+    def features(self, layout: Layout) -> int:
+        """The width of the rows that it reads."""
+
+    def first_weights(self, layout: Layout, rng: np.random.Generator) -> Tensor: ...
+
+    def ensemble(self, weights: list[Tensor], seed: int) -> "Ensemble": ...
+
+    def inputs(self, x: np.ndarray, device: torch.device) -> Tensor: ...
+
+    def context(self, seed: int) -> AbstractContextManager[object]:
+        """The autograd mode and random state in which to call the methods below."""
+
+    def outputs(self, weights: list[Tensor], x: Tensor) -> Tensor:
+        """Samples by rows by outputs, for weights stacked along a first dimension."""
+
+    def gradient(
+        self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient, out: list[Tensor]
+    ) -> None:
+        """Write each block's gradient into `out`."""
+
+    def gradient_factors(
+        self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient
+    ) -> list[tuple[GradientFactors | None, Tensor | None]]:
+        """Per block, its factors if it is a layer, and its gradient unless each row is one line."""
+
+
+class Ensemble:
+    """A network at several fixed weights: rows in, samples by rows by outputs out, on the host."""
+
+    def __init__(self, network: Network, weights: list[Tensor], seed: int) -> None:
+        self.network, self.weights, self.seed = network, weights, seed
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        with self.network.context(self.seed):
+            inputs = self.network.inputs(x, self.weights[0].device)
+            return self.network.outputs(self.weights, inputs).cpu().numpy()

@@ -1,0 +1,75 @@
+"""A Gaussian over the flat weights, and the coordinates in which its precision is diagonal."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamvcl._posteriors.curvature import Basis, Curvature, scaled
+from streamvcl._shared.layout import Layout, join, pad, split
+from streamvcl._shared.randomness import normal
+
+
+class Eigenbasis(NamedTuple):
+    """A basis for each block: the coordinates in which a precision is taken to be diagonal."""
+
+    layout: Layout
+    bases: tuple[Basis, ...]
+
+    @classmethod
+    def identity(cls, layout: Layout) -> Self:
+        return cls(layout, (Basis(),) * len(layout))
+
+    @classmethod
+    def of(cls, curvature: Sequence[Curvature], layout: Layout) -> Self:
+        return cls(layout, tuple(block.eigenbasis() for block in curvature))
+
+    def rotate(self, weights: Tensor) -> Tensor:
+        blocks = zip(self.bases, split(weights, self.layout), strict=True)
+        return join([basis.rotate(matrix) for basis, matrix in blocks])
+
+    def unrotate(self, coordinates: Tensor) -> Tensor:
+        blocks = zip(self.bases, split(coordinates, self.layout), strict=True)
+        return join([basis.unrotate(matrix) for basis, matrix in blocks])
+
+    def precision(self, curvature: Sequence[Curvature], prior: Sequence[float]) -> Tensor:
+        blocks = zip(curvature, self.bases, prior, strict=True)
+        return join([block.diagonal_in(basis) + delta for block, basis, delta in blocks])
+
+    def grown(self, layout: Layout) -> Self:
+        blocks = zip(self.bases, layout, strict=True)
+        return type(self)(layout, tuple(basis.grown(block) for basis, block in blocks))
+
+
+class Posterior(NamedTuple):
+    """In each block, precision = curvature + the prior's precision * I."""
+
+    mean: Tensor
+    curvature: tuple[Curvature, ...]
+
+    def sample(
+        self, count: int, eigenbasis: Eigenbasis, prior: Sequence[float], rng: np.random.Generator
+    ) -> Tensor:
+        """Samples by weights. They come in mirrored pairs, which steadies their average."""
+        noise = normal(rng, (math.ceil(count / 2), len(self.mean)), self.mean.device)
+        sd = eigenbasis.precision(self.curvature, prior).rsqrt()
+        offsets = eigenbasis.unrotate(noise.mul_(sd))
+        return torch.cat([self.mean + offsets, self.mean - offsets])[:count]
+
+    def grown(self, before: Layout, after: Layout) -> Self:
+        """New weights have their prior: mean zero, so they change no output, and no curvature."""
+        means = split(self.mean, before)
+        return type(self)(
+            join([pad(m, b.rows, b.columns) for m, b in zip(means, after, strict=True)]),
+            tuple(e.grown(block) for e, block in zip(self.curvature, after, strict=True)),
+        )
+
+    def is_finite(self) -> bool:
+        tensors = [self.mean, *(tensor for block in self.curvature for tensor in block)]
+        return all(math.isfinite(tensor.sum()) for tensor in tensors)
+
+    def discounted(self, share: float) -> Self:
+        return type(self)(self.mean, scaled(self.curvature, share))

@@ -1,0 +1,1 @@
+"""Small types and helpers that several packages use. It imports none of them."""

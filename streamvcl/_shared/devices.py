@@ -1,0 +1,29 @@
+"""Where a model lives."""
+
+from typing import Any
+
+import torch
+
+FEWEST_WEIGHTS_FOR_CUDA = 20_000  # below this a step is all overhead, of which a GPU has more
+
+
+def resolve_device(device: str | torch.device, weights: int = 0) -> torch.device:
+    if device == "auto":
+        is_worth_it = weights >= FEWEST_WEIGHTS_FOR_CUDA and torch.cuda.is_available()
+        return torch.device("cuda" if is_worth_it else "cpu")
+    try:
+        resolved = torch.device(device)
+    except (RuntimeError, TypeError):
+        resolved = None
+    if resolved is None or resolved.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device {device!r} is not available here; 'auto' falls back to the CPU")
+    return resolved
+
+
+def moved(value: Any, device: torch.device) -> Any:
+    """A tensor, or nested tuples that hold some, on `device`."""
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(moved(item, device) for item in value)
+    return value.to(device) if isinstance(value, torch.Tensor) else value

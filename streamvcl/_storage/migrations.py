@@ -1,0 +1,52 @@
+"""From each format's tree to the next one's. They edit plain values, and use no class of ours."""
+
+from typing import Any
+
+import numpy as np
+
+Node = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+
+
+def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
+    """Columns, labels and the likelihood become records, and settings take their public names."""
+    parts = tree["fields"]
+    declared = parts["arguments"]["fields"]["classes"]
+    declared = len(declared["items"]) if declared else 0
+    del parts["arguments"]["fields"]["device"]
+
+    settings = parts["settings"]["fields"]
+    settings["network"] = settings.pop("hidden")
+    replay, voters = settings["replay"], settings.pop("voters")
+    if replay is None or replay["kind"] == "reservoir":
+        settings["replay"] = replay["fields"]["rows"] + voters if replay else 0
+    parts["settings"] = _node("dict", **settings)
+
+    old = parts["encoding"]["fields"]
+    heads = _node("heads", declared=declared, outputs=old["heads"])
+    parts["module"] = old["module"]
+    parts["likelihood"] = _node("categorical", classes=declared, heads=None)
+    parts["encoding"] = _node(
+        "encoding",
+        columns=_node("columns", features=old["features"], row_shape=old["row_shape"]),
+        targets=_node("labels", classes=old["classes"], heads=heads),
+        has_rows=old["has_rows"],
+    )
+
+    if known := parts["progress"]["fields"]["known"]:
+        fields, of_outputs = known["fields"], None
+        del fields["features"]
+        tasks = [output["items"][0] for output in old["heads"]["items"]][: fields["classes"]]
+        if tasks:
+            arrays["heads"] = np.array([tasks.index(task) for task in tasks], np.int64)
+            of_outputs = {"kind": "tensor", "name": "heads"}
+        fields["likelihood"] = _node("categorical", classes=fields.pop("classes"), heads=of_outputs)
+    return _node("dict", **parts), arrays
+
+
+def _node(kind: str, /, **fields: Any) -> Node:
+    return {"kind": kind, "fields": fields}
+
+
+MIGRATIONS = [_from_format_1]
+FORMAT = len(MIGRATIONS) + 1

@@ -1,0 +1,109 @@
+"""The file format: each kind of record, and the names that its fields are stored under.
+
+The strings on the left are the format. To change one needs a migration; to rename a class or an
+attribute needs only an edit on the right.
+"""
+
+from typing import Any, NamedTuple
+
+from streamvcl import methods
+from streamvcl._data.columns import Columns
+from streamvcl._data.encoding import Encoding
+from streamvcl._data.heads import Heads
+from streamvcl._data.labels import Labels
+from streamvcl._networks.likelihoods import Categorical
+from streamvcl._online.drift import DriftDetector, Moments
+from streamvcl._online.engine import State
+from streamvcl._online.short_term import ShortTerm
+from streamvcl._posteriors.curvature import Basis, Diagonal, KroneckerFactors
+from streamvcl._posteriors.posterior import Eigenbasis, Posterior
+from streamvcl._shared.config import Config
+from streamvcl._shared.layout import Block
+from streamvcl._shared.rows import Rows
+from streamvcl._training.replay import RecentChunks, ReplayBuffer
+from streamvcl._training.snapshot import Snapshot
+from streamvcl._training.solvers import PaperSolver, Solver
+
+
+class Record(NamedTuple):
+    build: Any  # the class; it takes each attribute as a keyword
+    attributes: dict[str, str]  # by the name that each is stored under
+    given: tuple[str, ...] = ()  # code rather than data, which whoever opens the file supplies
+
+
+def _public(kind: type[Config]) -> Record:
+    """Its fields are public keywords, which are never renamed."""
+    return Record(kind, {name: name for name in kind.model_fields})
+
+
+RECORDS = {
+    # What users set.
+    "solver": _public(Solver),
+    "paper-solver": _public(PaperSolver),
+    "recent-chunks": _public(RecentChunks),
+    **{name: _public(method) for name, method in methods._BY_NAME.items()},
+    # The meaning of the rows.
+    "encoding": Record(
+        Encoding,
+        {"columns": "columns", "targets": "targets", "has_rows": "has_rows"},
+        given=("count_outputs",),
+    ),
+    "columns": Record(Columns, {"features": "names", "row_shape": "row_shape"}),
+    "labels": Record(Labels, {"classes": "classes", "heads": "heads"}),
+    "heads": Record(Heads, {"declared": "declared", "outputs": "outputs"}),
+    "rows": Record(Rows, {"x": "x", "y": "y", "w": "w"}),
+    # The stream so far.
+    "progress": Record(
+        State,
+        {"known": "snapshot", "short_term": "short_term", "watch": "drift", "failures": "failures"},
+    ),
+    "short-term": Record(
+        ShortTerm, {"weights": "weights", "precision": "precision", "voters": "voters"}
+    ),
+    "watch": Record(
+        DriftDetector,
+        {
+            "usual": "usual",
+            "alarm": "alarm",
+            "suspect": "suspect",
+            "labels": "labels",
+            "wary": "wary",
+        },
+    ),
+    "moments": Record(Moments, {"rows": "rows", "errors": "errors", "features": "features"}),
+    # What was learned.
+    "knowledge": Record(
+        Snapshot,
+        {
+            "likelihood": "likelihood",
+            "window": "window",
+            "frame": "eigenbasis",
+            "memory": "buffer",
+            "refined": "refined",
+            "chunk_weights": "chunk_weights",
+            "updates": "updates",
+            "rows": "rows",
+            "rows_since_frame": "rows_since_eigenbasis",
+        },
+        given=("predictor",),
+    ),
+    "categorical": Record(Categorical, {"classes": "outputs", "heads": "heads"}),
+    "memory": Record(
+        ReplayBuffer, {"rows": "rows", "groups": "groups", "keys": "keys", "totals": "totals"}
+    ),
+    "posterior": Record(Posterior, {"mean": "mean", "evidence": "curvature"}),
+    "diagonal": Record(Diagonal, {"values": "values"}),
+    "kronecker": Record(KroneckerFactors, {"outputs": "outputs", "inputs": "inputs"}),
+    "frame": Record(Eigenbasis, {"layout": "layout", "bases": "bases"}),
+    "basis": Record(Basis, {"outputs": "outputs", "inputs": "inputs"}),
+    "block": Record(
+        Block,
+        {
+            "rows": "rows",
+            "columns": "columns",
+            "fan_in": "fan_in",
+            "is_layer": "is_layer",
+            "biases": "biases",
+        },
+    ),
+}

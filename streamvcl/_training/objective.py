@@ -1,0 +1,146 @@
+"""One update's objective, and its rows on the device."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamvcl._networks.likelihoods import Likelihood
+from streamvcl._networks.network import Network
+from streamvcl._posteriors.anchor import Anchor
+from streamvcl._posteriors.curvature import Basis
+from streamvcl._shared.layout import pad, split
+from streamvcl._shared.rows import Rows
+from streamvcl._training.batches import draw
+from streamvcl._training.parts.composition import Composition
+from streamvcl._training.parts.penalties import Curvatures
+from streamvcl._training.solvers import BatchSizes
+
+JOINED_ROWS = 8192
+
+
+class DivergedError(ArithmeticError):
+    """No finite posterior was found that fits as well as the last one."""
+
+
+class Objective(NamedTuple):
+    """sum_rows weight * E_q[loss] + the method's penalty, such as tau * KL(q || anchor)"""
+
+    network: Network
+    likelihood: Likelihood
+    chunk: Rows
+    replayed: Rows  # with their weights in the objective
+    anchor: Anchor
+    method: Composition
+    label_shift: np.ndarray | None = None  # added to the logits of the chunk's rows
+
+
+class DataTerm:
+    """The objective's sum over rows, divided by their total weight.
+
+    The rows move to the device once. Nothing here waits for it or reads a value back.
+    """
+
+    def __init__(self, objective: Objective, solver: BatchSizes, rng: np.random.Generator) -> None:
+        self.objective, self.solver, self.rng = objective, solver, rng
+        network, _, chunk, replayed, anchor, _, shift = objective
+        self.layout, self.device = anchor.eigenbasis.layout, anchor.origin.device
+        self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
+        self.x = _inputs(network, chunk, replayed, self.device)
+        self.y = torch.from_numpy(np.concatenate([chunk.y, replayed.y])).to(self.device)
+
+        self.shifts = None
+        if shift is not None:
+            shifts = np.zeros((len(self.y), len(shift)), np.float32)
+            shifts[: len(chunk)] = shift
+            self.shifts = torch.from_numpy(shifts).to(self.device)
+
+        measured = min(len(chunk), solver.curvature_rows)
+        (probe,), (weights,) = self._draw(1, measured, max(measured // 4, solver.replay_batch_size))
+        self.probe = self.x[probe], probe, weights
+
+        self.bases = list(anchor.eigenbasis.bases)
+        if network.starts_with_product and self.bases[0].inputs is not None:
+            # Turning the inputs once spares turning the widest layer at every step.
+            self.x = self.x @ self.bases[0].inputs.T
+            self.bases[0] = Basis(self.bases[0].outputs)
+
+    def batches(self, count: int) -> tuple[Tensor, Tensor]:
+        """The rows of each step, and their weights."""
+        return self._draw(count, self.solver.batch_size, self.solver.replay_batch_size)
+
+    def gradient(self, at: list[Tensor], rows: Tensor, weights: Tensor, out: list[Tensor]) -> None:
+        """Estimate it from one batch. Both `at` and `out` are blocks in the anchor's eigenbasis."""
+        network, likelihood, y = self.objective.network, self.objective.likelihood, self.y[rows]
+        network.gradient(
+            [basis.unrotate(block) for basis, block in zip(self.bases, at, strict=True)],
+            self.x.index_select(0, rows),
+            lambda outputs: likelihood.gradient(self._shifted(outputs, rows), y).mul_(
+                weights[:, None]
+            ),
+            out,
+        )
+        for basis, block in zip(self.bases, out, strict=True):
+            if (rotated := basis.rotate(block)) is not block:
+                block.copy_(rotated)
+
+    def value(self, at: Tensor) -> Tensor:
+        network, likelihood = self.objective[:2]
+        blocks, total = split(at[None], self.layout), at.new_zeros(())
+        for x, rows, weights in self._probe_batches():
+            outputs = self._shifted(network.outputs(blocks, x)[0], rows)
+            total += likelihood.loss(outputs, self.y[rows]) @ weights
+        return total
+
+    def curvature(self, at: Tensor) -> Curvatures:
+        """The next posterior's, by the penalty's rule, with the rows' measured at these weights."""
+        past = self.objective.anchor.curvature
+        return self.objective.method.penalty.curvature(past, partial(self._plus_rows, at))
+
+    def _plus_rows(
+        self, at: Tensor, past: Curvatures, *, strength: float, smoothing: float
+    ) -> Curvatures:
+        network, likelihood = self.objective[:2]
+        scale = self.total_weight * strength / self.objective.method.penalty.weight
+
+        def gauss_newton_root(y: Tensor, weights: Tensor, outputs: Tensor) -> Tensor:
+            root = likelihood.curvature_root(outputs, y, smoothing, self.rng)
+            return root * (scale * weights[:, None]).sqrt()
+
+        for x, rows, weights in self._probe_batches():
+            root = partial(gauss_newton_root, self.y[rows], weights)
+            factors = network.gradient_factors(split(at, self.layout), x, root)
+            past = tuple(block.plus(*each) for block, each in zip(past, factors, strict=True))
+        return past
+
+    def _shifted(self, outputs: Tensor, rows: Tensor) -> Tensor:
+        if self.shifts is None:
+            return outputs
+        return outputs + pad(self.shifts.index_select(0, rows), *outputs.shape)
+
+    def _draw(self, count: int, size: int, replay_size: int) -> tuple[Tensor, Tensor]:
+        chunk, replayed = self.objective.chunk, self.objective.replayed
+        rows, weights = draw(chunk, replayed, count, (size, replay_size), self.rng)
+        weights /= self.total_weight
+        return torch.from_numpy(rows).to(self.device), torch.from_numpy(weights).to(self.device)
+
+    def _probe_batches(self) -> Iterator[tuple[Tensor, ...]]:
+        size = 2 * self.solver.batch_size
+        return zip(*(tensor.split(size) for tensor in self.probe), strict=True)
+
+
+def _inputs(network: Network, chunk: Rows, replayed: Rows, device: torch.device) -> Tensor:
+    """The chunk's rows, then the replayed. A large chunk goes in slices, to spare a whole copy."""
+    tail = network.inputs(Rows.join([chunk[-JOINED_ROWS:], replayed]).x, device)
+    head = chunk.x[:-JOINED_ROWS]
+    if not len(head):
+        return tail
+    x = tail.new_empty(len(head) + len(tail), *tail.shape[1:])
+    x[len(head) :] = tail
+    for start in range(0, len(head), JOINED_ROWS):
+        part = network.inputs(head[start : start + JOINED_ROWS], device)
+        x[start : start + len(part)] = part
+    return x

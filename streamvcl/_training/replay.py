@@ -1,0 +1,111 @@
+"""The only owner of past rows. A policy decides which are kept and what they stand for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import PositiveInt
+
+from streamvcl._shared.config import Config
+from streamvcl._shared.rows import Rows
+
+FEWEST_MISSED = 5  # a class of which fewer rows were due may be absent by chance
+
+
+class ReplayBuffer(NamedTuple):
+    rows: Rows
+    groups: np.ndarray  # the sample that each row belongs to: its chunk's age, or its class
+    keys: np.ndarray  # a group holds its rows of smallest random key, which is a uniform sample
+    totals: np.ndarray  # the weight of all the rows that each group has been offered
+
+    def thinned(self, share: float) -> Self | None:
+        """As if each row had been offered with probability `share`."""
+        stay = self.keys < share
+        if not stay.any():
+            return None
+        keys, totals = self.keys[stay] / share, self.totals * share
+        return type(self)(self.rows[stay], self.groups[stay], keys, totals)
+
+
+class RecentChunks(Config):
+    """The paper's restricted replay: a uniform sample of `rows` from each of the last `chunks`.
+
+    K rows of a chunk of N stand for all of it, so each weighs a_i N / K in the objective.
+    """
+
+    chunks: PositiveInt = 2
+    rows: PositiveInt = 200
+
+    def _keep(self, buffer: ReplayBuffer | None, chunk: Rows, keys: np.ndarray) -> ReplayBuffer:
+        sample = np.argsort(keys)[: self.rows]
+        ages, total = np.zeros(len(sample), np.int64), np.array([chunk.w.sum(dtype=float)])
+        if buffer is None:
+            return ReplayBuffer(chunk[sample], ages, keys[sample], total)
+        stay = buffer.groups + 1 < self.chunks
+        return ReplayBuffer(
+            Rows.join([chunk[sample], buffer.rows[stay]]),
+            np.concatenate([ages, buffer.groups[stay] + 1]),
+            np.concatenate([keys[sample], buffer.keys[stay]]),
+            np.concatenate([total, buffer.totals])[: self.chunks],
+        )
+
+    def _weights(self, buffer: ReplayBuffer, by_age: Sequence[float]) -> np.ndarray:
+        """`by_age[i]` is a_(i+1) N_(t-i-1): what the objective gives the chunk of age i."""
+        return _share(buffer, np.array([*by_age, *[0.0] * self.chunks]))
+
+    def _label_shift(self, buffer: ReplayBuffer, chunk: Rows, classes: int) -> None:
+        """The paper has none."""
+
+
+class Reservoir(Config):
+    """A class-balanced sample of the whole stream, uniform within each class.
+
+    Together its rows take the weight that the objective gives to past chunks. The classes share
+    that as they shared the stream, so balancing the sample does not skew the probabilities.
+    A chunk is not held against a class that it lacks: in its rows, that class's logit is lowered.
+    """
+
+    rows: PositiveInt
+
+    def _keep(self, buffer: ReplayBuffer | None, chunk: Rows, keys: np.ndarray) -> ReplayBuffer:
+        buffer = buffer or ReplayBuffer(chunk[:0], chunk.y[:0], np.empty(0), np.empty(0))
+        totals = np.bincount(chunk.y, chunk.w, len(buffer.totals))
+        totals[: len(buffer.totals)] += buffer.totals
+
+        keys = np.concatenate([buffer.keys, keys])
+        classes = np.concatenate([buffer.groups, chunk.y])
+        order = np.lexsort([keys, classes])
+        rank_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+        kept = np.sort(order[np.argsort(rank_in_class, kind="stable")[: self.rows]])
+
+        held = len(buffer.rows)
+        rows = Rows.join([buffer.rows[kept[kept < held]], chunk[kept[kept >= held] - held]])
+        return ReplayBuffer(rows, rows.y, keys[kept], totals)
+
+    def _weights(self, buffer: ReplayBuffer, by_age: Sequence[float]) -> np.ndarray:
+        return _share(buffer, sum(by_age) * buffer.totals / buffer.totals.sum())
+
+    def _label_shift(self, buffer: ReplayBuffer, chunk: Rows, classes: int) -> np.ndarray | None:
+        """Lower each class that the chunk lacks, by the log of how many rows of it were due."""
+        in_chunk = np.bincount(chunk.y, minlength=classes)
+        shares = np.pad(buffer.totals, (0, classes - len(buffer.totals))) / buffer.totals.sum()
+        due = shares * len(chunk)
+        shift = -np.log1p(due) * (in_chunk == 0) * (due > FEWEST_MISSED)
+        return shift if shift.any() else None
+
+
+def evicted(
+    before: ReplayBuffer | None, chunk: Rows, keys: np.ndarray, after: ReplayBuffer
+) -> Rows:
+    """The rows of the chunk, and those held before it, that are not held after it."""
+    offered = [(chunk, keys), *([(before.rows, before.keys)] if before else [])]
+    return Rows.join([rows[~np.isin(own_keys, after.keys)] for rows, own_keys in offered])
+
+
+def _share(buffer: ReplayBuffer, group_weights: np.ndarray) -> np.ndarray:
+    """Divide each group's weight among the rows held of it, by their sample weights."""
+    held = np.bincount(buffer.groups, buffer.rows.w)
+    return group_weights[buffer.groups] * buffer.rows.w / held[buffer.groups]
+
+
+Policy = RecentChunks | Reservoir

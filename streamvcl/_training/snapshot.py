@@ -1,0 +1,109 @@
+"""What has been learned, as a value that can predict."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+
+from streamvcl._networks.likelihoods import Likelihood
+from streamvcl._networks.network import Ensemble, Network
+from streamvcl._posteriors.curvature import WIDEST_FACTOR
+from streamvcl._posteriors.posterior import Eigenbasis, Posterior
+from streamvcl._shared.devices import moved
+from streamvcl._shared.layout import Layout, size, split
+from streamvcl._shared.randomness import Purpose, rng_for
+from streamvcl._shared.rows import widen
+from streamvcl._training.parts.families import Family
+from streamvcl._training.replay import ReplayBuffer
+
+ROWS_PER_DECOMPOSITION = 4  # times the widest factor: then both cost about the same
+SMALLEST_SIDE = 256  # below this a decomposition's cost is mostly overhead
+
+
+class Predictor(NamedTuple):
+    """What a snapshot needs in order to predict, beside what was learned."""
+
+    network: Network
+    family: Family
+    samples: int | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """An update makes a new one. So a failed update loses nothing, and an old one still answers."""
+
+    predictor: Predictor
+    likelihood: Likelihood
+    window: tuple[Posterior, ...]  # slot k holds the posterior of k updates ago
+    eigenbasis: Eigenbasis
+    buffer: ReplayBuffer | None = None
+    refined: Posterior | None = None  # on the coreset; it predicts, and is not passed on
+    chunk_weights: tuple[float, ...] = ()  # N_t, N_(t-1), ...
+    updates: int = 0
+    rows: float = 0  # how many the curvature stands for
+    rows_since_eigenbasis: int = 0
+
+    def predict(self, x: np.ndarray, outputs: int, *, at_mean: bool = False) -> np.ndarray:
+        """Samples by rows by `outputs`, in float64, from networks that are drawn once.
+
+        Features that came after this snapshot are ignored, and outputs that it lacks are 0.
+        """
+        if x.shape[1] != self.features:
+            x = widen(x[:, : self.features], self.features)
+        values = (self._draw(0) if at_mean else self._ensemble)(x)
+        if values.shape[2] < outputs:
+            values = np.pad(values, [(0, 0), (0, 0), (0, outputs - values.shape[2])])
+        return values[..., :outputs].astype(float, order="C")
+
+    @property
+    def layout(self) -> Layout:
+        return self.eigenbasis.layout
+
+    @cached_property
+    def features(self) -> int:
+        return self.predictor.network.features(self.layout)
+
+    @property
+    def eigenbasis_is_due(self) -> bool:
+        """Small chunks reuse an eigenbasis, unless most of the curvature is newer than it."""
+        sides = [side for block in self.layout for side in block[:2] if side <= WIDEST_FACTOR]
+        interval = min(ROWS_PER_DECOMPOSITION * max([SMALLEST_SIDE, *sides]), self.rows / 2)
+        return self.rows_since_eigenbasis > interval
+
+    def discounted(self, share: float) -> Self:
+        """As if only `share` of the past rows had been seen. The means stay where they are."""
+        return replace(
+            self,
+            window=tuple(posterior.discounted(share) for posterior in self.window),
+            buffer=self.buffer and self.buffer.thinned(share),
+            chunk_weights=tuple(share * weight for weight in self.chunk_weights),
+            rows=share * self.rows,
+        )
+
+    def to(self, device: torch.device) -> Self:
+        names = "likelihood", "window", "eigenbasis", "refined"
+        return replace(self, **{name: moved(getattr(self, name), device) for name in names})
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        samples = self.predictor.samples
+        if samples is None:
+            samples = 2 * min(max(2**24 // size(self.layout), 2), 8)  # 16, or 4 to save memory
+        return self._draw(samples)
+
+    def _draw(self, samples: int) -> Ensemble:
+        network, family, _, seed = self.predictor
+        posterior, eigenbasis = self.refined or self.window[0], self.eigenbasis
+        rng = rng_for(seed, Purpose.PREDICTION, self.updates)
+        network_seed = int(rng.integers(2**63))
+        with network.context(network_seed):
+            weights = posterior.mean[None]
+            if samples:
+                if self.eigenbasis_is_due:
+                    eigenbasis = Eigenbasis.of(posterior.curvature, self.layout)
+                weights = family.sample(posterior, samples, eigenbasis, rng)
+            blocks = [block.contiguous() for block in split(weights, self.layout)]
+        return network.ensemble(blocks, network_seed)

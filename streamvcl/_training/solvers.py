@@ -1,0 +1,66 @@
+"""The effort spent on each chunk."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from streamvcl._shared.config import Config
+
+
+class BatchSizes(Config):
+    batch_size: PositiveInt = 256
+    replay_batch_size: PositiveInt = 32
+    curvature_rows: PositiveInt = 4000
+
+
+class Solver(BatchSizes):
+    """Steps on the means, and the precision in closed form. None of this changes the objective.
+
+    Parameters
+    ----------
+    epochs
+        Passes over the chunk.
+    min_steps
+        The fewest steps for a chunk, however small.
+    learning_rate
+        Adam's rate. By default it is set for each layer from its fan-in.
+    batch_size
+        Rows of the chunk in each step.
+    replay_batch_size
+        Replayed rows beside them.
+    curvature_rows
+        The most rows of a chunk on which the new precision is measured.
+    cuda_graph
+        On CUDA, capture each chunk's step as a graph. Its gain has not been measured.
+
+    """
+
+    epochs: PositiveFloat = 2.0
+    min_steps: PositiveInt = 6
+    learning_rate: PositiveFloat | None = None
+    cuda_graph: bool = False
+
+
+class PaperSolver(BatchSizes):
+    """The paper's protocol: Adam on means and log-variances, with early stopping.
+
+    It is many times slower than `Solver`, and cannot fit a Kronecker-factored posterior. UCL and
+    UCB need it. `batch_size`, `replay_batch_size` and `curvature_rows` are as in `Solver`.
+
+    Parameters
+    ----------
+    max_epochs
+        The most passes over a chunk.
+    patience
+        Stop after this many epochs without a lower held-out loss, and keep the best epoch.
+    held_out
+        The share of a chunk that decides when to stop. Those rows are not fitted.
+    learning_rate
+        Adam's rate.
+
+    """
+
+    max_epochs: PositiveInt = 100
+    patience: PositiveInt = 5
+    held_out: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    learning_rate: PositiveFloat = 1e-3

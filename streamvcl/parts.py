@@ -1,0 +1,26 @@
+"""The parts that methods are composed of, for use in `Method.compose`.
+
+Build them with keywords. They are not meant to be subclassed, and their methods are not public.
+"""
+
+from streamvcl._training.parts.composition import Composition
+from streamvcl._training.parts.families import Kronecker, MeanField, PointEstimate, UnitWise
+from streamvcl._training.parts.penalties import KL, Fisher, OnlineFisher, UnitStrength
+from streamvcl._training.parts.rehearsal import Coreset, UnweightedReplay, WeightedReplay
+from streamvcl._training.parts.step_rules import UncertaintyStep
+
+__all__ = [
+    "KL",
+    "Composition",
+    "Coreset",
+    "Fisher",
+    "Kronecker",
+    "MeanField",
+    "OnlineFisher",
+    "PointEstimate",
+    "UncertaintyStep",
+    "UnitStrength",
+    "UnitWise",
+    "UnweightedReplay",
+    "WeightedReplay",
+]

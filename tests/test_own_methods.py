@@ -1,0 +1,154 @@
+"""Methods that users compose in their own scripts."""
+
+import enum
+import itertools
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+
+import pytest
+from helpers import accuracy, blobs, fingerprint, small, spy_on_objectives, trained
+
+from streamvcl import ContinualClassifier, PaperSolver, Solver, methods, parts
+
+X, Y = blobs(60, seed=1)
+
+
+class Memory(enum.Enum):
+    SHORT, LONG = 2, 6
+
+
+class ReplayEWC(methods.Method):
+    strength: float = 10.0
+    memory: Memory = Memory.SHORT
+    notes: tuple[str, ...] = ()
+
+    def compose(self):
+        return parts.Composition(
+            family=parts.PointEstimate(),
+            penalty=parts.OnlineFisher(strength=self.strength),
+            rehearsal=parts.WeightedReplay(n=self.memory.value),
+        )
+
+
+class Firm(methods.TDVCL):
+    """It inherits the name "td-vcl", and must not come back as that."""
+
+    tau: float = 0.5
+
+
+class Given(methods.Method):
+    build: Callable
+
+    def compose(self):
+        return self.build()
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("method", [ReplayEWC(strength=3, memory=6, notes=("a",)), Firm(n=2)])
+def test_an_own_method_learns_and_resumes(method, tmp_path):
+    model = trained(method=method)
+    model.save(tmp_path / "model")
+    loaded = ContinualClassifier.load(tmp_path / "model", device="cpu")
+    copies = [loaded, pickle.loads(pickle.dumps(model)), model.clone()]
+    copies[-1].learn_many(*blobs(105))
+    for each in (model, *copies):
+        each.learn_many(X, Y)
+    assert all(copy.method == method for copy in copies)
+    assert all(fingerprint(copy) == fingerprint(model) for copy in copies)
+    assert accuracy(model, X, Y) > 0.95
+
+
+def test_an_own_methods_fields_reach_the_objective(monkeypatch):
+    seen = spy_on_objectives(monkeypatch)
+    for memory in Memory:
+        trained(method=ReplayEWC(memory=memory))
+    short, long = (objective.replayed.w.sum() for objective in (seen[len(seen) // 2 - 1], seen[-1]))
+    assert 0 < 2 * short < long
+
+
+PAIRS = [
+    (parts.MeanField(), parts.KL(n=2), [None, parts.UncertaintyStep()]),
+    (parts.Kronecker(), parts.KL(n=2), [None]),
+    (parts.UnitWise(), parts.UnitStrength(n=2), [None, parts.UncertaintyStep()]),
+    *((parts.PointEstimate(), p, [None]) for p in (None, parts.Fisher(), parts.OnlineFisher())),
+]
+REHEARSALS = [None, parts.WeightedReplay(n=3), parts.UnweightedReplay(), parts.Coreset()]
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize(("family", "penalty", "steps"), PAIRS, ids=repr)
+def test_every_composition_that_is_accepted_learns(family, penalty, steps):
+    for step, rehearsal in itertools.product(steps, REHEARSALS):
+        chosen = {"family": family, "penalty": penalty, "rehearsal": rehearsal, "step": step}
+        composition = parts.Composition(**{k: part for k, part in chosen.items() if part})
+        for solver in (Solver(min_steps=4), PaperSolver(max_epochs=4, learning_rate=0.03)):
+            if type(solver) in composition.solvers:
+                method = Given(build=lambda c=composition: c)
+                assert accuracy(trained(200, method=method, solver=solver), X, Y) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("chosen", "cause"),
+    [
+        ({"family": parts.PointEstimate(), "penalty": parts.KL()}, "MeanField or Kronecker"),
+        ({"family": parts.MeanField(), "penalty": parts.UnitStrength()}, "must be UnitWise"),
+        ({"family": parts.MeanField()}, "must be PointEstimate"),
+        ({"family": parts.PointEstimate(), "step": parts.UncertaintyStep()}, "step=Uncertainty"),
+        ({"family": parts.MeanField, "penalty": parts.KL()}, "family\n.*instance of"),
+    ],
+)
+def test_parts_that_do_not_fit_together_are_refused_at_construction(chosen, cause):
+    with pytest.raises(ValueError, match=cause):
+        ContinualClassifier(method=Given(build=lambda: parts.Composition(**chosen)))
+
+
+def test_a_method_must_compose():
+    class Empty(methods.Method):
+        pass
+
+    with pytest.raises(NotImplementedError, match="Empty must define compose"):
+        ContinualClassifier(method=Empty())
+    with pytest.raises(ValueError, match="must return a parts"):
+        ContinualClassifier(method=Given(build=parts.KL))
+
+
+def test_fields_that_json_would_lose_are_refused_before_a_checkpoint_is_written(tmp_path):
+    class Either(methods.VCL):
+        family: parts.MeanField | parts.Kronecker = parts.Kronecker()
+
+    for method in (Either(), Given(build=methods.VCL().compose)):
+        with pytest.raises(TypeError, match="use pickle"):
+            small(method=method).save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def defined_in(module):
+    return type("Twin", (methods.VCL,), {"__module__": module, "__qualname__": "Twin"})
+
+
+def test_of_several_classes_with_one_name_the_right_one_is_loaded(tmp_path):
+    first, other, path = defined_in("first"), defined_in("other"), tmp_path / "model"
+    small(method=first()).save(path)
+    assert type(ContinualClassifier.load(path).method) is first
+    again = defined_in("first")
+    assert type(ContinualClassifier.load(path).method) is again
+    first.__module__ = again.__module__ = "moved"
+    with pytest.raises(ValueError, match=f"could be that of moved or {other.__module__}"):
+        ContinualClassifier.load(path)
+
+
+def test_a_scripts_checkpoint_opens_in_another_program_that_has_its_class(tmp_path):
+    script = """
+import sys
+from streamvcl import ContinualClassifier, methods
+class Scripted(methods.VCL):
+    pass
+ContinualClassifier(method=Scripted(tau=0.25)).save(sys.argv[1])
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "model"], check=True)
+    with pytest.raises(ValueError, match=r"__main__\.Scripted: define or import"):
+        ContinualClassifier.load(tmp_path / "model")
+    imported = type("Scripted", (methods.VCL,), {"__module__": "train"})
+    assert ContinualClassifier.load(tmp_path / "model").method == imported(tau=0.25)

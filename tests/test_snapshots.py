@@ -1,0 +1,38 @@
+"""A snapshot predicts by itself, and nothing that the model does later reaches it."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from helpers import METHODS, blobs, dicts, small, snapshot, trained
+
+X, Y = blobs(60, seed=1)
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("has_module", [False, True], ids=["built-in", "module"])
+def test_a_held_snapshot_answers_as_the_model_did(method, has_module):
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Dropout(0.1), torch.nn.Linear(4, 4))
+    model = trained(method=method, network=network if has_module else (8,), short_term=False)
+    held, answers = snapshot(model), model.predict_proba(X)
+    for x in dicts(X):
+        model.learn_one(x if has_module else {**x, "late": 1.0}, "new")
+    model.flush()
+    assert np.abs(model.predict_proba(X)[:, :3] - answers).mean() > 0.02
+
+    redrawn = dataclasses.replace(held)  # without the networks that it has drawn already
+    for each in (held, redrawn):
+        outputs = each.predict(X.astype("f"), each.likelihood.outputs)
+        assert np.array_equal(each.likelihood.mean(outputs), answers)
+
+
+def test_a_snapshot_keeps_the_heads_that_it_had():
+    model = small()
+    model.learn_many(X, Y, task="first")
+    held = snapshot(model)
+    model.learn_many(X, Y, task="second")
+    assert held.likelihood.heads.tolist() == [0, 0, 0]
+    assert snapshot(model).likelihood.heads.tolist() == [0, 0, 0, 1, 1, 1]
