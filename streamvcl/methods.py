@@ -1,5 +1,6 @@
 """The methods: each a short composition of `streamvcl.parts`, and also known by its `name`."""
 
+from typing import Any as _Any
 from typing import ClassVar as _ClassVar
 
 from streamvcl import parts as _parts
@@ -27,6 +28,9 @@ __all__ = [
     "VCLReplay",
 ]
 
+# By module and name, for checkpoints. A class that is defined again replaces the old one.
+_DEFINED: dict[tuple[str, str], type["Method"]] = {}
+
 
 class Method(_Config):
     """The type of all methods. Your own is a subclass whose fields are its settings.
@@ -52,8 +56,12 @@ class Method(_Config):
 
     name: _ClassVar[str]
 
+    def __init_subclass__(cls, **options: _Any) -> None:
+        super().__init_subclass__(**options)
+        _DEFINED[cls.__module__, cls.__qualname__] = cls
+
     def compose(self) -> _parts.Composition:
-        """The method's parts. They must follow from its fields, which are all that is saved."""
+        """The method's parts. It is called once, when a model is built."""
         raise NotImplementedError(f"{type(self).__name__} must define compose()")
 
 

@@ -137,7 +137,7 @@ def test_samples_have_the_dense_covariance(method):
     learner, state = model._engine.learner, snapshot(model)
     draws = torch.cat([w.flatten(1) for w in state._draw(40_000).weights], 1)
     precision = dense(
-        state.window[0].curvature, learner.method.family.prior_precision(state.layout)
+        state.window[0].curvature, learner.composition.family.prior_precision(state.layout)
     )
     whitened = (draws - state.window[0].mean).double() @ torch.linalg.cholesky(precision)
     torch.testing.assert_close(whitened.T.cov(), torch.eye(15).double(), atol=0.04, rtol=0)

@@ -82,7 +82,7 @@ REHEARSALS = [None, parts.WeightedReplay(n=3), parts.UnweightedReplay(), parts.C
 def test_every_composition_that_is_accepted_learns(family, penalty, steps):
     for step, rehearsal in itertools.product(steps, REHEARSALS):
         chosen = {"family": family, "penalty": penalty, "rehearsal": rehearsal, "step": step}
-        composition = parts.Composition(**{k: part for k, part in chosen.items() if part})
+        composition = parts.Composition(**chosen)
         for solver in (Solver(min_steps=4), PaperSolver(max_epochs=4, learning_rate=0.03)):
             if type(solver) in composition.solvers:
                 method = Given(build=lambda c=composition: c)
@@ -92,10 +92,16 @@ def test_every_composition_that_is_accepted_learns(family, penalty, steps):
 @pytest.mark.parametrize(
     ("chosen", "cause"),
     [
-        ({"family": parts.PointEstimate(), "penalty": parts.KL()}, "MeanField or Kronecker"),
-        ({"family": parts.MeanField(), "penalty": parts.UnitStrength()}, "must be UnitWise"),
-        ({"family": parts.MeanField()}, "must be PointEstimate"),
-        ({"family": parts.PointEstimate(), "step": parts.UncertaintyStep()}, "step=Uncertainty"),
+        (
+            {"family": parts.PointEstimate(), "penalty": parts.KL()},
+            "must be Fisher or OnlineFisher",
+        ),
+        ({"family": parts.MeanField(), "penalty": parts.UnitStrength()}, "must be KL"),
+        ({"family": parts.MeanField()}, "penalty for MeanField.* must be KL"),
+        (
+            {"family": parts.PointEstimate(), "step": parts.UncertaintyStep()},
+            "MeanField or UnitWise",
+        ),
         ({"family": parts.MeanField, "penalty": parts.KL()}, "family\n.*instance of"),
     ],
 )
@@ -108,7 +114,7 @@ def test_a_method_must_compose():
     class Empty(methods.Method):
         pass
 
-    with pytest.raises(NotImplementedError, match="Empty must define compose"):
+    with pytest.raises(ValueError, match="Empty must define compose"):
         ContinualClassifier(method=Empty())
     with pytest.raises(ValueError, match="must return a parts"):
         ContinualClassifier(method=Given(build=parts.KL))
@@ -118,25 +124,44 @@ def test_fields_that_json_would_lose_are_refused_before_a_checkpoint_is_written(
     class Either(methods.VCL):
         family: parts.MeanField | parts.Kronecker = parts.Kronecker()
 
-    for method in (Either(), Given(build=methods.VCL().compose)):
-        with pytest.raises(TypeError, match="use pickle"):
+    for method, cause in ((Either(), "family"), (Given(build=methods.VCL().compose), "serialize")):
+        with pytest.raises(TypeError, match=f"use pickle: .*{cause}"):
             small(method=method).save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
 
 
-def defined_in(module):
-    return type("Twin", (methods.VCL,), {"__module__": module, "__qualname__": "Twin"})
+def define(name, module, base=methods.VCL):
+    return type(name, (base,), {"__module__": module, "__qualname__": name})
 
 
-def test_of_several_classes_with_one_name_the_right_one_is_loaded(tmp_path):
-    first, other, path = defined_in("first"), defined_in("other"), tmp_path / "model"
-    small(method=first()).save(path)
-    assert type(ContinualClassifier.load(path).method) is first
-    again = defined_in("first")
-    assert type(ContinualClassifier.load(path).method) is again
-    first.__module__ = again.__module__ = "moved"
-    with pytest.raises(ValueError, match=f"could be that of moved or {other.__module__}"):
-        ContinualClassifier.load(path)
+def test_a_checkpoint_finds_the_newest_class_of_its_own_module(tmp_path):
+    define("Twin", "first", methods.KronTDVCL)
+    path, newest = tmp_path / "model", define("Twin", "first")
+    define("Twin", "other")
+    small(method=newest()).save(path)
+    assert type(ContinualClassifier.load(path).method) is newest
+
+
+def test_a_namesake_from_another_module_is_not_taken(tmp_path, monkeypatch):
+    for home in ("library", "__main__"):
+        small(method=define("Namesake", home)()).save(tmp_path / home)
+    monkeypatch.setattr(methods, "_DEFINED", {})
+    define("Namesake", "one"), define("Namesake", "another")
+    with pytest.raises(ValueError, match=r"library\.Namesake: define or import"):
+        ContinualClassifier.load(tmp_path / "library")
+    with pytest.raises(ValueError, match="could be that of one or another"):
+        ContinualClassifier.load(tmp_path / "__main__")
+
+
+def test_a_stored_model_keeps_its_parts_when_compose_is_edited(tmp_path, monkeypatch):
+    model = trained(method=ReplayEWC(memory=Memory.LONG))
+    model.save(tmp_path / "model")
+    pickled = pickle.dumps(model)
+    monkeypatch.setattr(ReplayEWC, "compose", lambda self: methods.TDVCL(n=2).compose())
+    copies = [ContinualClassifier.load(tmp_path / "model", device="cpu"), pickle.loads(pickled)]
+    for each in (model, *copies):
+        each.learn_many(X, Y)
+    assert all(fingerprint(copy) == fingerprint(model) for copy in copies)
 
 
 def test_a_scripts_checkpoint_opens_in_another_program_that_has_its_class(tmp_path):
@@ -150,5 +175,5 @@ ContinualClassifier(method=Scripted(tau=0.25)).save(sys.argv[1])
     subprocess.run([sys.executable, "-c", script, tmp_path / "model"], check=True)
     with pytest.raises(ValueError, match=r"__main__\.Scripted: define or import"):
         ContinualClassifier.load(tmp_path / "model")
-    imported = type("Scripted", (methods.VCL,), {"__module__": "train"})
+    imported = define("Scripted", "train")
     assert ContinualClassifier.load(tmp_path / "model").method == imported(tau=0.25)

@@ -28,7 +28,7 @@ def learner(
         network=module or Perceptron(widths),
         likelihood=likelihood,
         heads=targets.heads.of_outputs,
-        method=settings.method.compose(),
+        composition=settings.composition,
         solver=settings.solver,
         replay=settings.policy,
         samples=settings.samples,

@@ -20,7 +20,7 @@ from streamvcl._networks.module import ModuleNetwork
 from streamvcl._online.chunks import Pending
 from streamvcl._online.engine import Engine, State
 from streamvcl._storage import files
-from streamvcl._storage.tree import Document, migrated, read_part, to_document
+from streamvcl._storage.tree import Document, migrated, read_section, to_document
 
 Row = Mapping[Any, Any]
 ROWS_AT_ONCE = 512
@@ -29,7 +29,9 @@ ROWS_AT_ONCE = 512
 class ContinualEstimator(base.Estimator, Generic[T]):
     """A subclass passes in its targets and their likelihood, and shapes the answers."""
 
-    _ARGUMENTS: ClassVar[tuple[str, ...]] = tuple(Settings.model_fields)
+    _ARGUMENTS: ClassVar[tuple[str, ...]] = tuple(
+        n for n in Settings.model_fields if n != "composition"
+    )
     network: Any
     device: str | torch.device
 
@@ -145,7 +147,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         )
 
     def _restore(self, document: Document, network: nn.Module | None, device: Any) -> None:
-        read = partial(read_part, migrated(document))
+        read = partial(read_section, migrated(document))
         weights = read("module")
         if weights is not None and not isinstance(network, nn.Module):
             raise ValueError("the model was built on a torch.nn.Module: pass one again as network")

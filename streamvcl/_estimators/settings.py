@@ -1,5 +1,6 @@
 """An estimator's arguments, checked, with every default resolved."""
 
+import numbers
 import secrets
 from typing import Annotated, Any, Self
 
@@ -26,7 +27,8 @@ _from_numpy = BeforeValidator(lambda v: v.item() if isinstance(v, np.generic) el
 Whole = Annotated[int, Field(strict=True, ge=0), _from_numpy]
 Count = Annotated[int, Field(strict=True, ge=1), _from_numpy]
 Switch = Annotated[bool, Field(strict=True), _from_numpy]
-Length = Annotated[float, Field(strict=True, ge=1), _from_numpy]
+_from_real = BeforeValidator(lambda v: float(v) if isinstance(v, numbers.Real) else v)
+Length = Annotated[float, Field(strict=True, ge=1), _from_real]
 _from_list = BeforeValidator(lambda v: tuple(v) if isinstance(v, list) else v)
 Widths = Annotated[tuple[Count, ...], Field(strict=True), _from_list]
 
@@ -42,8 +44,10 @@ class Settings(Config):
         description="hidden widths from 1 up, such as (100, 100), or a torch.nn.Module"
     )
     method: InstanceOf[methods.Method] = Field(
-        description=f"a methods.Method object or one of {', '.join(methods._BY_NAME)}"
+        description=f"an object such as methods.TDVCL(), or one of {', '.join(methods._BY_NAME)}"
     )
+    # No argument. It is stored, so that a model goes on with its parts if `compose` is edited.
+    composition: InstanceOf[Composition]
     chunk_size: Count | None = Field(description="an integer from 1 up or None")
     replay: Whole | InstanceOf[RecentChunks] = Field(
         description="an integer from 0 up or a streamvcl.RecentChunks"
@@ -61,7 +65,7 @@ class Settings(Config):
     @classmethod
     def of(cls, arguments: dict[str, Any]) -> Self:
         try:
-            return cls(**{name: arguments[name] for name in cls.model_fields})
+            return cls.model_validate({"composition": None} | arguments)
         except ValidationError as errors:
             error = errors.errors()[0]  # a union has one for each of its members
             name, cause = str(error["loc"][0]), error.get("ctx", {}).get("error")
@@ -88,25 +92,30 @@ class Settings(Config):
         is_a_name = isinstance(method, str) and method in methods._BY_NAME
         return methods._BY_NAME[method]() if is_a_name else method
 
-    @field_validator("method")
+    @field_validator("composition", mode="before")
     @classmethod
-    def _composes(cls, method: methods.Method) -> methods.Method:
+    def _of_the_method(cls, stored: Any, info: ValidationInfo) -> Any:
+        if stored or (method := info.data.get("method")) is None:  # None if it was refused
+            return stored
         try:
-            parts = method.compose()
-        except ValidationError as error:  # or it would pass for a fault of the argument's type
-            raise ValueError(f"{method!r}.compose() failed: {error}") from error
-        if not isinstance(parts, Composition):
-            raise ValueError(f"{method!r}.compose() must return a parts.Composition, not {parts!r}")
-        return method
+            composition = method.compose()
+        except (ValueError, AssertionError, NotImplementedError) as error:
+            raise ValueError(f"method {method!r} failed to compose its parts: {error}") from error
+        if not isinstance(composition, Composition):
+            raise ValueError(f"compose() must return a parts.Composition, not {composition!r}")
+        return composition
 
     @field_validator("solver", mode="before")
     @classmethod
-    def _fits_the_method(cls, solver: Any, info: ValidationInfo) -> Any:
-        if (method := info.data.get("method")) is None:  # it was refused
+    def _fits_the_parts(cls, solver: Any, info: ValidationInfo) -> Any:
+        if (composition := info.data.get("composition")) is None:
             return solver
-        kinds = method.compose().solvers
-        if isinstance(solver, Solver | PaperSolver) and not isinstance(solver, tuple(kinds)):
-            raise ValueError(f"solver must be a {kinds[0].__name__} for the method {method!r}")
+        kinds = tuple(composition.solvers)
+        if isinstance(solver, Solver | PaperSolver) and not isinstance(solver, kinds):
+            raise ValueError(
+                f"solver must be a {kinds[0].__name__} for {info.data['method']!r}: Solver finds "
+                "variances in closed form, and PaperSolver by steps, one for each weight or unit"
+            )
         return kinds[0]() if solver is None else solver
 
     @field_validator("device")

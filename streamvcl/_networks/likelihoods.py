@@ -26,7 +26,7 @@ class Likelihood(Protocol):
 
     @property
     def outputs(self) -> int:
-        """How many of the network's it reads. A module may have some to spare."""
+        """How many network outputs it reads. A module may have some to spare."""
 
     def covering(self, y: np.ndarray, heads: Sequence[int] = ()) -> Self:
         """Grown to take these targets. `heads` has each output's task, if there are tasks."""

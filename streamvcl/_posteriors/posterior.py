@@ -64,7 +64,7 @@ class Posterior(NamedTuple):
         means = split(self.mean, before)
         return type(self)(
             join([pad(m, b.rows, b.columns) for m, b in zip(means, after, strict=True)]),
-            tuple(e.grown(block) for e, block in zip(self.curvature, after, strict=True)),
+            tuple(each.grown(block) for each, block in zip(self.curvature, after, strict=True)),
         )
 
     def is_finite(self) -> bool:

@@ -1,1 +1,1 @@
-"""The file format and its migrations. Nothing here knows how anything is computed."""
+"""The file format and its migrations. It knows what objects hold, and not what they do."""

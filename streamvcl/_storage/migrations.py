@@ -10,30 +10,30 @@ Arrays = dict[str, np.ndarray]
 
 def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
     """Columns, labels and the likelihood become records, and settings take their public names."""
-    parts = tree["fields"]
-    declared = parts["arguments"]["fields"]["classes"]
+    sections = tree["fields"]
+    declared = sections["arguments"]["fields"]["classes"]
     declared = len(declared["items"]) if declared else 0
-    del parts["arguments"]["fields"]["device"]
+    del sections["arguments"]["fields"]["device"]
 
-    settings = parts["settings"]["fields"]
+    settings = sections["settings"]["fields"]
     settings["network"] = settings.pop("hidden")
     replay, voters = settings["replay"], settings.pop("voters")
     if replay is None or replay["kind"] == "reservoir":
         settings["replay"] = replay["fields"]["rows"] + voters if replay else 0
-    parts["settings"] = _node("dict", **settings)
+    sections["settings"] = _node("dict", **settings)
 
-    old = parts["encoding"]["fields"]
+    old = sections["encoding"]["fields"]
     heads = _node("heads", declared=declared, outputs=old["heads"])
-    parts["module"] = old["module"]
-    parts["likelihood"] = _node("categorical", classes=declared, heads=None)
-    parts["encoding"] = _node(
+    sections["module"] = old["module"]
+    sections["likelihood"] = _node("categorical", classes=declared, heads=None)
+    sections["encoding"] = _node(
         "encoding",
         columns=_node("columns", features=old["features"], row_shape=old["row_shape"]),
         targets=_node("labels", classes=old["classes"], heads=heads),
         has_rows=old["has_rows"],
     )
 
-    if known := parts["progress"]["fields"]["known"]:
+    if known := sections["progress"]["fields"]["known"]:
         fields, of_outputs = known["fields"], None
         del fields["features"]
         tasks = [output["items"][0] for output in old["heads"]["items"]][: fields["classes"]]
@@ -41,7 +41,7 @@ def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
             arrays["heads"] = np.array([tasks.index(task) for task in tasks], np.int64)
             of_outputs = {"kind": "tensor", "name": "heads"}
         fields["likelihood"] = _node("categorical", classes=fields.pop("classes"), heads=of_outputs)
-    return _node("dict", **parts), arrays
+    return _node("dict", **sections), arrays
 
 
 def _node(kind: str, /, **fields: Any) -> Node:

@@ -3,7 +3,6 @@
 Loading imports nothing and runs nothing from the file. It looks among the classes already defined.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 from streamvcl import methods
@@ -16,32 +15,29 @@ def describe(method: Method) -> dict[str, Any]:
     kind = type(method)
     try:
         fields = method.model_dump_json(round_trip=True, by_alias=True)
-        is_whole = kind.model_validate_json(fields) == method
-    except ValueError:
-        is_whole = False
-    if not is_whole:
-        raise TypeError(f"the fields of {method!r} do not come back from JSON: use pickle")
+        twin = kind.model_validate_json(fields)
+        if changed := [name for name, value in method if getattr(twin, name) != value]:
+            raise ValueError(f"{', '.join(changed)} would change")
+    except ValueError as error:
+        raise TypeError(
+            f"the fields of {method!r} do not come back from JSON, so use pickle: {error}"
+        ) from None
     return {"kind": KIND, "module": kind.__module__, "class": kind.__qualname__, "json": fields}
 
 
 def rebuild(node: dict[str, Any]) -> Method:
-    """Another module's class of that name will do, since a script is `__main__` only when run."""
-    by_module = {
-        kind.__module__: kind  # a later definition replaces an earlier one, as in a notebook
-        for kind in _subclasses(Method)
-        if kind.__qualname__ == node["class"] and kind.__module__ != methods.__name__
+    home, name = node["module"], node["class"]
+    defined = {
+        module: kind
+        for (module, qualname), kind in methods._DEFINED.items()
+        if qualname == name and module != methods.__name__
     }
-    found = [by_module[node["module"]]] if node["module"] in by_module else [*by_module.values()]
-    if len(found) != 1:
-        others = f" It could be that of {' or '.join(by_module)}." if found else ""
+    # A script is `__main__` when it is run, and has another name when it is imported.
+    modules = [home] if home in defined else [m for m in defined if "__main__" in (m, home)]
+    if len(modules) != 1:
+        others = f" It could be that of {' or '.join(modules)}." if modules else ""
         raise ValueError(
-            f"the model was saved with the method {node['module']}.{node['class']}: define or "
-            f"import that class before loading.{others}"
+            f"the model was saved with the method {home}.{name}: define or import that class "
+            f"before loading.{others}"
         )
-    return found[0].model_validate_json(node["json"])
-
-
-def _subclasses(kind: type[Method]) -> Iterator[type[Method]]:
-    for subclass in kind.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
+    return defined[modules[0]].model_validate_json(node["json"])

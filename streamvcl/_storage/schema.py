@@ -6,7 +6,7 @@ attribute needs only an edit on the right.
 
 from typing import Any, NamedTuple
 
-from streamvcl import methods
+from streamvcl import methods, parts
 from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding
 from streamvcl._data.heads import Heads
@@ -20,6 +20,9 @@ from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.config import Config
 from streamvcl._shared.layout import Block
 from streamvcl._shared.rows import Rows
+from streamvcl._training.parts.penalties import NoPenalty
+from streamvcl._training.parts.rehearsal import NoReplay
+from streamvcl._training.parts.step_rules import StepRule
 from streamvcl._training.replay import RecentChunks, ReplayBuffer
 from streamvcl._training.snapshot import Snapshot
 from streamvcl._training.solvers import PaperSolver, Solver
@@ -42,6 +45,11 @@ RECORDS = {
     "paper-solver": _public(PaperSolver),
     "recent-chunks": _public(RecentChunks),
     **{name: _public(method) for name, method in methods._BY_NAME.items()},
+    # The method's parts.
+    **{f"parts.{name}": _public(getattr(parts, name)) for name in parts.__all__},
+    "no-penalty": _public(NoPenalty),
+    "no-replay": _public(NoReplay),
+    "adam-step": _public(StepRule),
     # The meaning of the rows.
     "encoding": Record(
         Encoding,

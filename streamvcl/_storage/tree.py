@@ -16,7 +16,7 @@ class Document(TypedDict):
     arrays: dict[str, np.ndarray]  # which the tree points into
 
 
-def to_document(parts: dict[str, Any]) -> Document:
+def to_document(sections: dict[str, Any]) -> Document:
     arrays: dict[str, np.ndarray] = {}
     kinds = {record.build: kind for kind, record in RECORDS.items()}
 
@@ -33,11 +33,13 @@ def to_document(parts: dict[str, Any]) -> Document:
         if isinstance(value, dict):
             return {"kind": "dict", "fields": {k: plain(item) for k, item in value.items()}}
         if isinstance(value, list | tuple):
+            if type(value).__module__.startswith("streamvcl."):  # it would come back a bare tuple
+                raise TypeError(f"{type(value).__name__} has no record in the schema")
             kind = "list" if isinstance(value, list) else "tuple"
             return {"kind": kind, "items": [*map(plain, value)]}
         return value
 
-    return {"format": FORMAT, "tree": plain(parts), "arrays": arrays}
+    return {"format": FORMAT, "tree": plain(sections), "arrays": arrays}
 
 
 def migrated(document: Document) -> Document:
@@ -52,8 +54,8 @@ def migrated(document: Document) -> Document:
     return {"format": FORMAT, "tree": tree, "arrays": arrays}
 
 
-def read_part(document: Document, name: str, **given: Any) -> Any:
-    """Rebuild one of the parts. `given` has what its records need and do not store."""
+def read_section(document: Document, name: str, **given: Any) -> Any:
+    """Rebuild one of the sections. `given` has what its records need and do not store."""
 
     def rich(node: Any) -> Any:
         if not isinstance(node, dict):

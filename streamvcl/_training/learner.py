@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
 from streamvcl._networks.likelihoods import Likelihood
@@ -28,53 +29,67 @@ class Learner:
     network: Network
     likelihood: Likelihood  # as it is before the first row
     heads: Sequence[int]  # each output's task, if there are tasks; the encoding appends to it
-    method: Composition
+    composition: Composition
     solver: Solver | PaperSolver
     replay: Policy | None
     samples: int | None
     seed: int
     device_for: Callable[[int], torch.device]  # given the number of weights
 
-    def learn(self, before: Snapshot | None, chunk: Rows) -> Snapshot:
-        method, t = self.method, before.updates + 1 if before else 1
+    def learn(self, last: Snapshot | None, chunk: Rows) -> Snapshot:
+        t = last.updates + 1 if last else 1
         rng = rng_for(self.seed, Purpose.UPDATE, t)
-
-        def fit(plan: Plan, anchor: Anchor) -> Posterior:
-            replayed, shift = plan.replayed or chunk[:0], None if self.heads else plan.label_shift
-            objective = Objective(
-                self.network, last.likelihood, plan.rows, replayed, anchor, method, shift
-            )
-            if isinstance(self.solver, PaperSolver):
-                return paper_update(objective, self.solver, rng, t=t)
-            return update(objective, self.solver, rng, is_restart=t > 1 and not last.rows)
-
         with self.network.context(int(rng.integers(2**63))):
-            last = self._grown(before, chunk) if before else self._prior(chunk)
-            layout, due = last.layout, last.eigenbasis_is_due
-            prior = method.family.prior_precision(layout)
-            c = method.penalty.coefficients(len(last.window))
-            anchor = merge(last.window, c, prior, layout, None if due else last.eigenbasis)
+            last = self._grown(last, chunk) if last else self._prior(chunk)
+            return self._next(last, chunk, t, rng)
 
-            keys = rng_for(self.seed, Purpose.REPLAY, t).random(len(chunk))
-            plan, refined = method.rehearsal.plan(self.replay, last, chunk, keys), None
-            posterior = fit(plan, anchor) if plan.rows else last.window[0]
-            if plan.coreset:
-                refined = fit(Plan(plan.coreset), merge([posterior], [1.0], prior, layout))
-            return replace(
-                last,
-                window=(posterior, *method.penalty.older(anchor)),
-                eigenbasis=anchor.eigenbasis,
-                buffer=plan.buffer,
-                refined=refined,
-                chunk_weights=plan.chunk_weights,
-                updates=t,
-                rows=last.rows + len(chunk),
-                rows_since_eigenbasis=len(chunk) + (0 if due else last.rows_since_eigenbasis),
-            )
+    def _next(self, last: Snapshot, chunk: Rows, t: int, rng: np.random.Generator) -> Snapshot:
+        """Merge the window, choose the rows, fit them, and roll the window."""
+        penalty, rehearsal = self.composition.penalty, self.composition.rehearsal
+        prior = self.composition.family.prior_precision(last.layout)
+        reused = None if last.eigenbasis_is_due else last.eigenbasis
+        c = penalty.coefficients(len(last.window))
+        anchor = merge(last.window, c, prior, last.layout, reused)
+
+        keys = rng_for(self.seed, Purpose.REPLAY, t).random(len(chunk))
+        plan = rehearsal.plan(self.replay, last, chunk, keys)
+        posterior = self._fit(plan, anchor, last, rng) if plan.rows else last.window[0]
+        refined = None
+        if plan.coreset:
+            held_to = merge([posterior], [1.0], prior, last.layout)
+            refined = self._fit(Plan(plan.coreset), held_to, last, rng)
+
+        return replace(
+            last,
+            window=(posterior, *penalty.older(anchor)),
+            eigenbasis=anchor.eigenbasis,
+            buffer=plan.buffer,
+            refined=refined,
+            chunk_weights=plan.chunk_weights,
+            updates=t,
+            rows=last.rows + len(chunk),
+            rows_since_eigenbasis=len(chunk) + (last.rows_since_eigenbasis if reused else 0),
+        )
+
+    def _fit(
+        self, plan: Plan, anchor: Anchor, last: Snapshot, rng: np.random.Generator
+    ) -> Posterior:
+        objective = Objective(
+            network=self.network,
+            likelihood=last.likelihood,
+            chunk=plan.rows,
+            replayed=plan.replayed or plan.rows[:0],
+            anchor=anchor,
+            composition=self.composition,
+            label_shift=None if self.heads else plan.label_shift,
+        )
+        if isinstance(self.solver, PaperSolver):
+            return paper_update(objective, self.solver, rng, t=last.updates + 1)
+        return update(objective, self.solver, rng, is_restart=last.updates > 0 and not last.rows)
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.network, self.method.family, self.samples, self.seed)
+        return Predictor(self.network, self.composition.family, self.samples, self.seed)
 
     def placed(self, snapshot: Snapshot) -> Snapshot:
         """On the device that suits its size."""
@@ -84,7 +99,7 @@ class Learner:
         likelihood = self.likelihood.covering(chunk.y, self.heads)
         layout = self.network.layout(chunk.x, likelihood.outputs, ())
         mean = self.network.first_weights(layout, rng_for(self.seed, Purpose.FIRST_WEIGHTS, 0))
-        curvature = tuple(self.method.family.zero_curvature(block, mean) for block in layout)
+        curvature = tuple(self.composition.family.zero_curvature(block, mean) for block in layout)
         window = (Posterior(mean, curvature),)
         return self.placed(
             Snapshot(self.predictor, likelihood, window, Eigenbasis.identity(layout))

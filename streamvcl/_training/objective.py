@@ -34,7 +34,7 @@ class Objective(NamedTuple):
     chunk: Rows
     replayed: Rows  # with their weights in the objective
     anchor: Anchor
-    method: Composition
+    composition: Composition
     label_shift: np.ndarray | None = None  # added to the logits of the chunk's rows
 
 
@@ -96,15 +96,15 @@ class DataTerm:
         return total
 
     def curvature(self, at: Tensor) -> Curvatures:
-        """The next posterior's, by the penalty's rule, with the rows' measured at these weights."""
+        """Measure the rows' curvature at these weights, and let the penalty add it to the past."""
         past = self.objective.anchor.curvature
-        return self.objective.method.penalty.curvature(past, partial(self._plus_rows, at))
+        return self.objective.composition.penalty.curvature(past, partial(self._plus_rows, at))
 
     def _plus_rows(
         self, at: Tensor, past: Curvatures, *, strength: float, smoothing: float
     ) -> Curvatures:
         network, likelihood = self.objective[:2]
-        scale = self.total_weight * strength / self.objective.method.penalty.weight
+        scale = self.total_weight * strength / self.objective.composition.penalty.weight
 
         def gauss_newton_root(y: Tensor, weights: Tensor, outputs: Tensor) -> Tensor:
             root = likelihood.curvature_root(outputs, y, smoothing, self.rng)

@@ -20,14 +20,14 @@ def paper_update(
     objective: Objective, solver: PaperSolver, rng: np.random.Generator, *, t: int
 ) -> Posterior:
     """Update `t`, which counts from 1."""
-    chunk, anchor, method = objective.chunk, objective.anchor, objective.method
+    chunk, anchor, composition = objective.chunk, objective.anchor, objective.composition
     order, spared = rng.permutation(len(chunk)), int(solver.held_out * len(chunk))
     held_out = chunk
     if spared >= FEWEST_HELD_OUT:
         held_out, chunk = chunk[order[:spared]], chunk[order[spared:]]
     data = DataTerm(objective._replace(chunk=chunk), solver, rng)
     monitor = DataTerm(objective._replace(chunk=held_out, replayed=chunk[:0]), solver, rng)
-    penalty = method.penalty.on_paper(anchor, data.total_weight, solver.batch_size, t)
+    penalty = composition.penalty.on_paper(anchor, data.total_weight, solver.batch_size, t)
 
     mean, log_variance = anchor.origin.clone(), penalty.first_log_variance.clone()
     gradient = torch.empty_like(mean)
@@ -42,7 +42,7 @@ def paper_update(
             noise = sd * pool[start : start + len(mean)]
             data.gradient(split(mean + noise, data.layout), rows, weights, gradients)
             by_mean, by_log_variance = penalty.gradients(mean, log_variance, gradient, noise)
-            move = method.step.move(_adam_step(mean_adam, by_mean, done), sd)
+            move = composition.step.move(_adam_step(mean_adam, by_mean, done), sd)
             mean.sub_(move, alpha=solver.learning_rate)
             move = _adam_step(variance_adam, by_log_variance, done)
             log_variance.sub_(move, alpha=solver.learning_rate)

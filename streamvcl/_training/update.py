@@ -19,7 +19,7 @@ from streamvcl._training.objective import DataTerm, DivergedError, Objective
 from streamvcl._training.solvers import Solver
 
 RATE = 0.12  # over sqrt(fan-in), unless the solver gives a rate
-RESTART = 16  # times the fewest steps, when all evidence was dropped and the mean has far to go
+RESTART = 16  # times the fewest steps, when the past was dropped and the mean has far to go
 BACK_OFFS = (1.0, 0.1, 0.01, 0.001)
 TOLERATED_RISE = 0.1  # noise alone may worsen the objective by this share, plus as many nats
 
@@ -52,10 +52,10 @@ class Fit:
         epoch = max(len(objective.chunk) / solver.batch_size, 1)
         self.steps = max(math.ceil(solver.epochs * epoch), solver.min_steps)
 
-        method = objective.method
+        family, penalty = objective.composition.family, objective.composition.penalty
         self.start = self.anchor.eigenbasis.rotate(self.anchor.origin)
-        self.stiffness = self.anchor.precision * (method.penalty.weight / data.total_weight)
-        self.sd = method.family.sd(self.anchor.precision)
+        self.stiffness = self.anchor.precision * (penalty.weight / data.total_weight)
+        self.sd = family.sd(self.anchor.precision)
         # Each step reads its weight noise from another offset: fresh noise costs more than a layer.
         self.noise = normal(rng, (len(self.start) + 16 * self.steps,), data.device)
         rates = [solver.learning_rate or RATE / math.sqrt(b.fan_in) for b in data.layout]

@@ -1,12 +1,19 @@
 """One part of each kind, checked to fit together."""
 
-from typing import Self
+from typing import Any, Self
 
-from pydantic import InstanceOf, model_validator
+from pydantic import InstanceOf, ValidationInfo, field_validator, model_validator
 
 from streamvcl._shared.config import Config
 from streamvcl._training.parts.families import Family
-from streamvcl._training.parts.penalties import NoPenalty, Penalty
+from streamvcl._training.parts.penalties import (
+    KL,
+    Fisher,
+    NoPenalty,
+    OnlineFisher,
+    Penalty,
+    UnitStrength,
+)
 from streamvcl._training.parts.rehearsal import NoReplay, Rehearsal
 from streamvcl._training.parts.step_rules import StepRule
 from streamvcl._training.solvers import PaperSolver, Solver
@@ -27,6 +34,8 @@ class Composition(Config):
     step
         `UncertaintyStep`, for `MeanField` or `UnitWise`. By default it is Adam's own.
 
+    None stands for a default.
+
     """
 
     family: InstanceOf[Family]
@@ -40,10 +49,18 @@ class Composition(Config):
         parts = self.penalty, self.rehearsal, self.step
         return [kind for kind in self.family.solvers if all(kind in p.solvers for p in parts)]
 
+    @field_validator("penalty", "rehearsal", "step", mode="before")
+    @classmethod
+    def _default_if_none(cls, part: Any, info: ValidationInfo) -> Any:
+        return cls.model_fields[str(info.field_name)].default if part is None else part
+
     @model_validator(mode="after")
     def _suits_the_family(self) -> Self:
-        for role, part in (("penalty", self.penalty), ("step", self.step)):
-            if not isinstance(self.family, part.families):
-                names = " or ".join(family.__name__ for family in part.families)
-                raise ValueError(f"with {role}={part!r} the family must be {names}")
+        if not isinstance(self.family, self.penalty.families):
+            kinds = KL, UnitStrength, Fisher, OnlineFisher
+            names = [kind.__name__ for kind in kinds if isinstance(self.family, kind.families)]
+            raise ValueError(f"the penalty for {self.family!r} must be {' or '.join(names)}")
+        if not isinstance(self.family, self.step.families):
+            names = [family.__name__ for family in self.step.families]
+            raise ValueError(f"the family for {self.step!r} must be {' or '.join(names)}")
         return self
