@@ -93,6 +93,18 @@ def test_migrated_heads_are_those_of_a_model_that_never_stopped():
     assert torch.equal(old == old[:, None], new == new[:, None])
 
 
+def test_a_migrated_model_gives_a_new_head_the_declared_classes():
+    model = opened("heads")
+    model.learn_many(stored.X[:20], [0] * 20, task="third")
+    model.flush()
+    assert (model.predict_proba(stored.X, task="third") > 0).all()
+
+
+def test_a_migrated_model_without_heads_refuses_a_task():
+    with pytest.raises(ValueError, match="without a task"):
+        opened("ewc").learn_many(stored.X, stored.Y, task="first")
+
+
 @pytest.mark.parametrize("name", [*stored.MODELS, "kronecker"])
 def test_migrated_settings_are_those_of_a_new_model(name):
     old = opened(name, stored.module() if name == "module" else None)
