@@ -3,8 +3,8 @@
 from streamvcl import _moved, methods, parts  # noqa: F401
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.pipelines import flush, predict_uncertainty
-from streamvcl._evaluation import evaluate
 from streamvcl._evaluation.results import Evaluation
+from streamvcl._evaluation.scoring import evaluate
 from streamvcl._evaluation.sweep import Sweep, sweep
 from streamvcl._networks.likelihoods import Uncertainty
 from streamvcl._training.replay import RecentChunks
