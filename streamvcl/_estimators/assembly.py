@@ -24,7 +24,7 @@ def learner(
     settings: Settings, module: ModuleNetwork | None, targets: Targets, likelihood: Likelihood
 ) -> Learner:
     widths = None if isinstance(settings.network, nn.Module) else settings.network
-    return Learner(
+    built = Learner(
         network=module or Perceptron(widths),
         likelihood=likelihood,
         heads=targets.heads.of_outputs,
@@ -35,6 +35,7 @@ def learner(
         seed=settings.seed,
         device_for=partial(resolve_device, settings.device),
     )
+    return built if built.replay else built.without_replay()
 
 
 def options(settings: Settings) -> Options:

@@ -81,6 +81,11 @@ class Settings(Config):
         return min(self.replay // 8, MOST_ROWS)
 
     @property
+    def shelved(self) -> int:
+        """The most of it that retired concepts may hold."""
+        return 0 if isinstance(self.replay, RecentChunks) else (self.replay - self.voters) // 2
+
+    @property
     def policy(self) -> Policy | None:
         if isinstance(self.replay, RecentChunks):
             return self.replay

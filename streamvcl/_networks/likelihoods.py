@@ -1,5 +1,6 @@
 """The likelihood of a target given the network's outputs. An estimator passes one in."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
 
@@ -9,6 +10,7 @@ from scipy.special import entr
 from torch import Tensor
 from torch.nn import functional
 
+from streamvcl._shared.compiled import compiled
 from streamvcl._shared.layout import pad
 from streamvcl._shared.randomness import normal
 
@@ -91,16 +93,23 @@ class Categorical(NamedTuple):
         return logits.masked_fill(self.heads != self.heads[y, None], -torch.inf)
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = _odds(logits)
-    return odds / np.add.reduce(odds, -1, keepdims=True)
+def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
+    odds = np.exp(logits - np.maximum.reduce(logits, axis, keepdims=True, initial=-np.inf))
+    return odds / np.add.reduce(odds, axis, keepdims=True)
 
 
+@compiled
 def mean_of_one_row(logits: np.ndarray) -> np.ndarray:
-    """`Categorical.mean` for samples by classes. One product both normalises and averages."""
-    odds = _odds(logits)
-    return (1 / len(odds) / np.add.reduce(odds, 1)).dot(odds)
-
-
-def _odds(logits: np.ndarray) -> np.ndarray:
-    return np.exp(logits - np.maximum.reduce(logits, -1, keepdims=True, initial=-np.inf))
+    """`Categorical.mean` of the first row, without the overhead of NumPy's calls."""
+    samples, _, classes = logits.shape
+    mean, odds = np.zeros(classes), np.zeros(classes)
+    for sample in range(samples):
+        top, total = -math.inf, 0.0
+        for c in range(classes):
+            top = max(top, logits[sample, 0, c])
+        for c in range(classes):
+            odds[c] = math.exp(logits[sample, 0, c] - top)
+            total += odds[c]
+        for c in range(classes):
+            mean[c] += odds[c] / (total * samples)
+    return mean

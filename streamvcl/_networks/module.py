@@ -107,6 +107,15 @@ class ModuleNetwork:
         self._set_mode(training=False)
         return torch.stack([self._call(list(sample), x) for sample in zip(*weights, strict=True)])
 
+    def with_hidden(self, weights: list[Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
+        """That layer is what the last linear layer reads, if it has a line for each row."""
+        self._set_mode(training=False)
+        linear = [group.layer for group in self.groups if isinstance(group.layer, nn.Linear)]
+        with _recording([*linear[-1:]]) as calls:
+            outputs = self._call(weights, x)
+        read = [uses[-1][0] for uses in calls.values() if uses[-1][0].shape[:-1] == (len(x),)]
+        return (read[0] if read else outputs), outputs
+
     def gradient(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient, out: list[Tensor]
     ) -> None:

@@ -36,6 +36,9 @@ class Network(Protocol):
     def outputs(self, weights: list[Tensor], x: Tensor) -> Tensor:
         """Samples by rows by outputs, for weights stacked along a first dimension."""
 
+    def with_hidden(self, weights: list[Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
+        """The last hidden layer and the outputs, for one set of weights."""
+
     def gradient(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient, out: list[Tensor]
     ) -> None:
@@ -57,3 +60,11 @@ class Ensemble:
         with self.network.context(self.seed):
             inputs = self.network.inputs(x, self.weights[0].device)
             return self.network.outputs(self.weights, inputs).cpu().numpy()
+
+    def with_hidden(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first network's last hidden layer and its outputs. What is not finite is 0."""
+        with self.network.context(self.seed):
+            inputs = self.network.inputs(x, self.weights[0].device)
+            both = self.network.with_hidden([block[0] for block in self.weights], inputs)
+            hidden, outputs = (each.float().nan_to_num(0, 0, 0).cpu().numpy() for each in both)
+        return np.ascontiguousarray(hidden), outputs

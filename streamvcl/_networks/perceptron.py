@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from streamvcl._networks.network import Ensemble, OutputGradient
+from streamvcl._shared.compiled import compiled
 from streamvcl._shared.layout import Block, GradientFactors, Layout, join
 from streamvcl._shared.randomness import normal
 
@@ -22,7 +23,7 @@ LINEAR_RANGE = 8.0
 
 def compress(x: np.ndarray) -> np.ndarray:
     """Continue logarithmically past +-8: scalers emit huge values on nearly constant features."""
-    if x.ndim == 1 and np.vdot(x, x) <= LINEAR_RANGE**2:  # the quickest test of a single row
+    if len(x) == 1 and np.vdot(x, x) <= LINEAR_RANGE**2:  # the quickest test of a single row
         return x
     if x.max(initial=0) <= LINEAR_RANGE and x.min(initial=0) >= -LINEAR_RANGE:
         return x
@@ -80,6 +81,10 @@ class Perceptron:
             h = torch.baddbmm(weight[..., :1], weight[..., 1:], h.relu_())
         return h.mT
 
+    def with_hidden(self, weights: list[Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, outputs = self.forward(weights, x)
+        return (inputs[-1][:, 1:] if len(inputs) > 1 else x[:, :0]), outputs
+
     def gradient(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient, out: list[Tensor]
     ) -> None:
@@ -112,29 +117,38 @@ class Perceptron:
 
 
 class PerceptronEnsemble(Ensemble):
+    """A single row takes compiled loops: torch's overhead would be most of its cost."""
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return self._one_row(x[0]) if len(x) == 1 else super().__call__(x)
+        return self._one_row(x)[1][:, None] if len(x) == 1 else super().__call__(x)
+
+    def with_hidden(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._one_row(x) if len(x) == 1 else super().with_hidden(x)
+
+    def _one_row(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each network's last hidden layer and outputs."""
+        h = compress(x).copy()
+        for layer in self._by_input[:-1]:
+            h = _layer(h, layer, 0.0)
+        return (h if len(self.weights) > 1 else h[:, :0]), _layer(h, self._by_input[-1], -np.inf)
 
     @cached_property
-    def _one_row(self) -> "OneRow":
-        return OneRow(self.weights)
+    def _by_input(self) -> list[np.ndarray]:
+        return [weight.mT.cpu().numpy().copy() for weight in self.weights]
 
 
-class OneRow:
-    """`Perceptron.outputs` for one row, in NumPy: torch's overhead would be most of its cost."""
-
-    def __init__(self, weights: list[Tensor]) -> None:
-        first, *later = (weight.cpu().numpy() for weight in weights)
-        self.samples = len(first)
-        by_feature = np.ascontiguousarray(first.reshape(-1, first.shape[2]).T)
-        self.bias, self.weights = by_feature[0], by_feature[1:]
-        self.later = [(w[:, None, :, 0].copy(), np.ascontiguousarray(w[..., 1:]).mT) for w in later]
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        x, bias, weights = compress(x), self.bias, self.weights
-        if len(x) > 256 and len(used := np.flatnonzero(x)) < len(x) / 4:  # text, or one-hot codes
-            x, weights = x[used], weights[used]
-        h = (x.dot(weights) + bias).reshape(self.samples, 1, -1)
-        for bias, weights in self.later:
-            h = np.maximum(h, 0) @ weights + bias
-        return h
+@compiled
+def _layer(x: np.ndarray, weights: np.ndarray, floor: float) -> np.ndarray:
+    """max(`floor`, [1, x] weights) for each sample. `x` has a line for each, or one for all."""
+    samples, inputs, units = weights.shape
+    out = np.zeros((samples, units), np.float32)
+    for sample in range(samples):
+        line = x[sample % len(x)]
+        for j in range(inputs):
+            value = line[j - 1] if j else np.float32(1)
+            if value != 0:  # most of a text's features, and half of the hidden units
+                for unit in range(units):
+                    out[sample, unit] += value * weights[sample, j, unit]
+        for unit in range(units):
+            out[sample, unit] = max(out[sample, unit], floor)
+    return out

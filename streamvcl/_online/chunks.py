@@ -1,13 +1,17 @@
 """Holds rows until a chunk is full. Cuts depend on row counts and the seed alone."""
 
 import math
+from bisect import bisect_left, bisect_right
 from dataclasses import replace
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
 
 from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._shared.rows import Rows, widen, zero_missing
+
+LEAST = 256
 
 
 def chunk_length(mean: int, seed: int, update: int) -> int:
@@ -18,7 +22,7 @@ def chunk_length(mean: int, seed: int, update: int) -> int:
 
 def default_chunk_size(weights: int, features: int, rows_learned: float) -> int:
     """Short at first, so that the first rows are learned at once; then as the network's size."""
-    by_size = min(max(weights // 48, 256), 2048)
+    by_size = min(max(weights // 48, LEAST), 2048)
     by_memory = max(2**24 // max(features, 1), 16)
     return min(by_size, by_memory, 4 + math.ceil(rows_learned / 16))
 
@@ -28,33 +32,35 @@ class Pending:
 
     def __init__(self, blocks: list[Rows]) -> None:
         self.blocks = [block for block in blocks if len(block)]
-        self.size = sum(map(len, self.blocks))
+        self.starts = [0, *accumulate(map(len, self.blocks))]
+
+    @property
+    def size(self) -> int:
+        return self.starts[-1]
 
     def add(self, rows: Rows) -> None:
         self.blocks.append(rows)
-        self.size += len(rows)
+        self.starts.append(self.starts[-1] + len(rows.y))
 
     def cut(self, length: int, features: int) -> tuple[Rows, Self]:
-        """The first rows, and the rest. The chunk has the features that exist by its last row."""
-        ends = np.cumsum([len(block.y) for block in self.blocks])
-        last = int(np.searchsorted(ends, length))
-        block, at = self.blocks[last], length - (ends[last - 1] if last else 0)
-        chunk = Rows.join([*self.blocks[:last], block[:at]], missing=np.nan)
-        rest = [block[at:], *self.blocks[last + 1 :]]
+        """The first rows, and the rest."""
+        return self.read(0, length, features), type(self)(self._parts(length, self.size))
 
-        missing = np.isnan(chunk.x)
+    def read(self, start: int, stop: int, features: int) -> Rows:
+        """A copy, with 0 where a value is missing, and the features that exist by its last row."""
+        rows = Rows.join(self._parts(start, stop), missing=np.nan)
+        missing = np.isnan(rows.x)
         newcomers = np.flatnonzero(~missing[:, features:].all(0))
         width = features + int(newcomers.max(initial=-1)) + 1
-        chunk.x[missing] = 0
-        x = np.ascontiguousarray(widen(chunk.x[:, :width], width))
-        return replace(chunk, x=x), type(self)(rest)
+        rows.x[missing] = 0
+        return replace(rows, x=np.ascontiguousarray(widen(rows.x[:, :width], width)))
 
-    def last(self, count: int) -> Rows:
-        """Up to `count` of the newest rows, with 0 where a value is missing."""
-        rows = self.blocks[-1]
-        if len(rows.y) != count:
-            rows = Rows.join([block[-count:] for block in self.blocks[-count:]])[-count:]
-        return Rows(zero_missing(rows.x), rows.y, rows.w)
+    def row(self, at: int) -> Rows:
+        """With 0 where a value is missing. It may be a view."""
+        block = bisect_right(self.starts, at) - 1
+        row, at = self.blocks[block], at - self.starts[block]
+        row = row if len(row.y) == 1 else row[at : at + 1]
+        return Rows(zero_missing(row.x), row.y, row.w)
 
     def compacted(self) -> Self:
         """A copy, so that the tail of a large batch does not keep the whole batch alive."""
@@ -62,3 +68,10 @@ class Pending:
 
     def joined(self) -> Rows | None:
         return Rows.join(self.blocks, missing=np.nan) if self.blocks else None
+
+    def _parts(self, start: int, stop: int) -> list[Rows]:
+        first, end = bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop)
+        if parts := self.blocks[first:end]:
+            parts[-1] = parts[-1][: stop - self.starts[end - 1]]
+            parts[0] = parts[0][start - self.starts[first] :]
+        return parts

@@ -2,14 +2,15 @@
 
 import logging
 import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._online.chunks import Pending, chunk_length, default_chunk_size
-from streamvcl._online.drift import DriftDetector
-from streamvcl._online.short_term import ShortTerm, Voters, newest, reach
+from streamvcl._online.concepts import Concepts
+from streamvcl._online.short_term import FOLLOWED_ROWS, Layer, ShortTerm
 from streamvcl._shared.layout import size
 from streamvcl._shared.rows import Rows
 from streamvcl._training.learner import Learner
@@ -17,33 +18,41 @@ from streamvcl._training.objective import DivergedError
 from streamvcl._training.snapshot import Snapshot
 
 ATTEMPTS = 3  # rows that spoil this many updates in a row are dropped, or they would block the rest
-TESTED_ROWS = 768  # the last rows of a chunk are predicted before it is learned
+LOOK = 64  # pending rows are examined this many at a time, and may end the chunk early
+SHORTEST_CUT = 8
+NOVEL = 0.5
+TRIAL_CHUNK = 128
+MOST_FOLLOWED = 1024
 UNSCALED = 100.0
+LIGHT = 0.05
 
 
 class Options(NamedTuple):
     chunk_size: int | None
     short_term: bool
     voters: int  # the part of the replay budget that short-term evidence holds
+    shelved: int  # the most of it that retired concepts may hold
     detect_drift: bool
     half_life: float | None
 
 
 class State(NamedTuple):
-    """All that the chunks so far have left behind. It is replaced whole, or not at all."""
+    """All that the rows so far have left behind. It is replaced whole, or not at all."""
 
     snapshot: Snapshot | None = None
     short_term: ShortTerm = ShortTerm()
-    drift: DriftDetector = DriftDetector()
+    concepts: Concepts = Concepts()
+    examined: int = 0  # of the pending rows
     failures: int = 0
+    heaviest: float = 0.0  # of the weights so far
 
 
 class Engine:
     state: State
     pending: Pending
     _length: int  # of the chunk being filled
-    _voters: Voters | None
-    _voters_read: int  # how many of the pending rows they have taken in
+    _layer: Layer | None
+    _followed: range  # the pending rows that it has taken in
 
     def __init__(self, options: Options, learner: Learner, state: State, pending: Pending) -> None:
         self.options, self.learner = options, learner
@@ -55,16 +64,19 @@ class Engine:
 
     def add(self, rows: Rows) -> None:
         self.pending.add(rows)
-        if self.pending.size >= self._length:
-            while self.pending.size >= self._length:
-                self._learn(self._length)
-            self.pending = self.pending.compacted()
+        if self.pending.size >= self._next_stop:
+            pending = self.pending
+            while self.pending.size >= self._next_stop:
+                self._advance(self._length)
+            if self.pending is not pending:
+                self.pending = self.pending.compacted()
 
     def flush(self) -> None:
-        if self.pending.size:
-            self._learn(self.pending.size)
-        cleared = self.state.short_term._replace(voters=None)
-        self._commit(self.state._replace(short_term=cleared), self.pending)
+        failures = self.state.failures
+        while self.pending.size and self.state.failures <= failures:
+            failures = self.state.failures
+            self._advance(self.pending.size)
+        self._commit(self.state._replace(short_term=self.state.short_term.cleared()), self.pending)
 
     def predict(self, x: np.ndarray, outputs: int) -> np.ndarray:
         """Samples by rows by `outputs`, in float64."""
@@ -73,35 +85,70 @@ class Engine:
             values = np.zeros((1, len(x), outputs))
         else:
             values = snapshot.predict(x, outputs)
-        has_votes = self.options.short_term and not self.learner.heads
-        if has_votes and (voters := self._newest_rows(x.shape[1], outputs)):
-            values = self.state.short_term.blend(values, x, voters)
+        has_rows = self.pending.size or self.state.short_term.voters
+        if self.options.short_term and has_rows and len(x) and not self.learner.heads:
+            self._current_layer(snapshot.features if snapshot else x.shape[1], outputs).blend(values, x)
         return values
 
-    def _newest_rows(self, features: int, classes: int) -> Voters | None:
-        """Brought up to date when a prediction needs them, so that learning never pays for it."""
-        voters, pending = self._voters, self.pending
-        unread, self._voters_read = pending.size - self._voters_read, pending.size
-        if voters and unread == 1 and voters.shape == (features, classes):
-            voters.add(pending.last(1))
-        elif unread or not voters:
-            rows = self.state.short_term.voters
-            if pending.size:
-                count = reach(features)
-                rows = newest(rows, pending.last(count), count)
-            self._voters = Voters(rows, classes) if rows else None
-        return self._voters
+    def _current_layer(self, width: int, classes: int) -> Layer:
+        """Brought up to date when a prediction needs it, so that learning never pays for it.
+
+        It takes one row at a time: a batch rounds differently, so earlier calls would matter.
+        """
+        layer, followed, count = self._layer, self._followed, self.pending.size
+        start = max(count - count % MOST_FOLLOWED - FOLLOWED_ROWS, 0)
+        if layer is None or layer.shape != (width, classes) or followed.start != start:
+            layer = Layer(self.state.short_term, self.state.snapshot, width, classes)
+            followed = range(start, start)
+        self._layer = None  # in case of an interrupt
+        for at in range(followed.stop, count):
+            layer.follow(self.pending.row(at))
+        self._layer, self._followed = layer, range(start, count)
+        return layer
+
+    @property
+    def _next_stop(self) -> int:
+        return min(self.state.examined + LOOK, self._length)
 
     def _commit(self, state: State, pending: Pending) -> None:
         snapshot, mean = state.snapshot, self.options.chunk_size
         if mean is None and snapshot:
-            mean = default_chunk_size(size(snapshot.layout), snapshot.features, snapshot.rows)
+            seen = (state.concepts.challenger or snapshot).seen
+            mean = default_chunk_size(size(snapshot.layout), snapshot.features, seen)
+            if state.concepts.challenger or state.concepts.shelf:
+                mean = max(mean, TRIAL_CHUNK)
         elif mean is None:
             mean = default_chunk_size(0, 0, 0)
         length = chunk_length(mean, self.learner.seed, snapshot.updates if snapshot else 0)
         self.state, self.pending = state, pending
-        self._length = length * (1 + state.failures)
-        self._voters, self._voters_read = None, 0
+        self._length = max(length * (1 + state.failures), state.examined)
+        self._layer, self._followed = None, range(0)
+
+    def _advance(self, end: int) -> None:
+        """Examine the next rows of a chunk that ends at `end`, or learn it if none is left."""
+        state = self.state
+        if state.examined >= end:
+            return self._learn(end)
+        stop, snapshot = min(state.examined + LOOK, end), state.snapshot
+        if snapshot is None or self.learner.heads:  # error rates would mix up the tasks
+            self.state = state._replace(examined=stop)
+            return
+        rows = self.pending.read(state.examined, stop, snapshot.features)
+        concepts, successor, onset = state.concepts, None, None
+        if self.options.detect_drift:
+            concepts, successor, onset = concepts.observe(snapshot, rows, self.options.shelved)
+        if onset is not None and state.examined + onset >= SHORTEST_CUT and not state.failures:
+            return self._learn(state.examined + onset)  # and then the same rows are examined again
+        is_challenged = concepts.challenger and not state.concepts.challenger
+        self.state = state._replace(concepts=concepts, examined=stop)
+        if successor:
+            logging.getLogger("streamvcl").info("the concept changed")
+            fresh = ShortTerm(gate=state.short_term.gate, contrast=state.short_term.contrast)
+            self._commit(self.state._replace(snapshot=self.learner.placed(successor), short_term=fresh), self.pending)
+        elif self.options.chunk_size is None and not state.failures:
+            scaled = replace(rows, w=rows.w * (stop / len(rows)))
+            if is_challenged or self.learner.novelty(snapshot, scaled) > NOVEL:
+                self._learn(stop)
 
     def _learn(self, length: int) -> None:
         snapshot = self.state.snapshot
@@ -117,42 +164,29 @@ class Engine:
             warnings.warn(
                 f"a feature is mostly beyond +-{UNSCALED:g}, and networks learn badly without "
                 "scaling: put preprocessing.StandardScaler() in front, or scale pixels to [0, 1]",
-                stacklevel=5,
+                stacklevel=6,
             )
 
     def _after(self, chunk: Rows) -> State:
-        """Test on the chunk, forget what must go, then learn it."""
-        options, (snapshot, short_term, drift, _) = self.options, self.state
-        if self.learner.heads:
-            pass  # votes and error rates would mix up the tasks
-        elif snapshot is None:
-            short_term = short_term._replace(voters=newest(None, chunk, options.voters))
-        elif options.short_term or options.detect_drift:
-            tested, classes = chunk[-TESTED_ROWS:], snapshot.likelihood.covering(chunk.y).outputs
-            logits = snapshot.predict(tested.x, classes, at_mean=True)[0]
-            if not np.isfinite(logits).all():
-                raise DivergedError
-            if options.short_term:
-                short_term = short_term.fitted(logits, chunk, options.voters)
-            if options.detect_drift:
-                past = snapshot.buffer.rows if snapshot.buffer else None
-                drift, changed_by = drift.observe(tested, logits, past)
-                if classes > snapshot.likelihood.outputs:
-                    drift = DriftDetector()  # a new class's errors say nothing about the old ones
-                elif changed_by is not None:
-                    logging.getLogger("streamvcl").info(
-                        "the concept changed: dropping the evidence of %d rows", snapshot.rows
-                    )
-                    snapshot = snapshot.discounted(0.0)
-                    if len(tested) == len(chunk):  # else it may have changed long before
-                        chunk = chunk[changed_by:]
-        if snapshot and options.half_life:
-            snapshot = snapshot.discounted(0.5 ** (len(chunk) / options.half_life))
-        return State(self.learner.learn(snapshot, chunk), short_term, drift)
+        options, (snapshot, short_term, concepts, _, _, heaviest) = self.options, self.state
+        if options.short_term and not self.learner.heads:
+            short_term = short_term.fitted(snapshot, chunk, options.voters)
+
+        def learned(learner: Learner, last: Snapshot | None) -> Snapshot:
+            if last and options.half_life:
+                last = last.discounted(0.5 ** (len(chunk) / options.half_life))
+            return learner.learn(last, chunk)
+
+        if (trial := concepts.trial) and trial.challenger:
+            challenger = learned(self.learner.without_replay(), trial.challenger)
+            concepts = concepts._replace(trial=trial._replace(challenger=challenger))
+        snapshot = learned(self.learner.sharing(concepts.held_rows), snapshot)
+        return State(snapshot, short_term, concepts, heaviest=max(heaviest, float(chunk.w.max())))
 
     def _recover(self, length: int, rest: Pending) -> None:
         failures = (self.state.failures + 1) % ATTEMPTS
-        self._commit(self.state._replace(failures=failures), self.pending if failures else rest)
+        state = self.state._replace(failures=failures)
+        self._commit(*(state, self.pending) if failures else (state._replace(examined=0), rest))
         fate = "stay pending" if failures else f"were dropped after {ATTEMPTS} attempts"
         warnings.warn(
             f"an update diverged. The last posterior stays; {length} rows {fate}",

@@ -1,33 +1,169 @@
 """Short-term evidence: what the newest rows say, before the network has learned them.
 
-The logits become a weighted sum of five scores per class: the network's logit, and four votes of
-the newest rows (the last label, a fast and a slow average of labels, and the nearest rows).
+Each class gets seven scores: the network's, four votes of the newest rows, and two Kalman filters'
+on the last hidden layer. How far to trust each depends on the kind of row that is asked about: the
+next of the stream, a later one whose labels lag, or an unrelated one. So each kind has its own mix
+of the scores, and a gate tells the kinds apart:
+
+    p(class) = sum_kinds p(kind | the row's cues) softmax(the kind's mix . scores)
+
+The votes and filters follow every row. The mixes and the gate are fitted at each cut.
 """
 
-from functools import lru_cache
+import math
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from streamvcl._networks.likelihoods import softmax
-from streamvcl._shared.rows import Rows
+from streamvcl._networks.perceptron import compress
+from streamvcl._online import kernel
+from streamvcl._online.choice import HALF_LIFE, Choice
+from streamvcl._shared.rows import Rows, resized, widen
+from streamvcl._training.snapshot import Snapshot
 
-MOST_ROWS = 128
-FITTED_ROWS = 64  # of each chunk
-FADING = np.array([0.0, 0.7, 0.98])[:, None] ** np.arange(MOST_ROWS)[::-1]  # the newest is last
-FIRST_WEIGHTS = np.array([1.0, 0.0, 0.0, 0.0, 2.0])
-HALF_LIFE = 2000  # rows, for the evidence on the five weights
-PRIOR_PRECISION = 1.0
-RAREST = 0.02
+MOST_ROWS = 128  # that vote, and as many older ones to compare with
+MOST_COLUMNS = 64  # wider rows, such as pixels, reach the filters through the hidden layer alone
+MOST_UNITS = 128
+FOLLOWED_ROWS = 256  # the last of each chunk, so that bulk learning does not pay for every row
+EXAMPLES = 64  # of late and of unrelated rows, at each cut
+LEAST_LAG = 16
+
+NEXT, LATE, UNRELATED = range(3)
+PRIOR = np.log([0.4, 0.2, 0.4])
+CAUTION = 0.7
+FIRST_MIX = Choice(np.array([1.0, 0, 0, 0, 2, 0, 0]))
+THIRD = True
+MASK = np.ones(100)
+NO_LABELS, NO_WEIGHTS = np.zeros(0, np.int64), np.zeros(0, np.float32)
 
 
-def reach(features: int) -> int:
+class Filters(NamedTuple):
+    """The lasting parts of `kernel.Recent`."""
+
+    rows: int = 0
+    moments: np.ndarray = np.zeros((2, 0))
+    weights: np.ndarray = np.zeros((2, 0, 0))
+    covariances: np.ndarray = np.zeros((2, 0, 0))
+
+
+class ShortTerm(NamedTuple):
+    mixes: tuple[Choice, ...] = (FIRST_MIX,) * 3
+    gate: Choice | None = None  # until it is fitted, every row is taken for the next
+    contrast: float = 0.0  # the log odds by which the stream's own rows are told from unrelated
+    voters: Rows | None = None  # the last rows already learned; they count towards `replay`
+    filters: Filters = Filters()
+
+    def cleared(self) -> Self:
+        """With no trace of the newest rows, but knowing how far to trust those to come."""
+        return self._replace(voters=None, filters=Filters())
+
+    def fitted(self, snapshot: Snapshot | None, chunk: Rows, keep: int) -> Self:
+        """Follow the chunk's last rows, beside the `snapshot` that has not yet learned them."""
+        voters = _newest(self.voters, chunk, min(keep, _reach(chunk.x.shape[1])))
+        if snapshot is None:
+            return self._replace(voters=voters)
+        rows = chunk[-FOLLOWED_ROWS:]
+        start = self._replace(voters=_newest(self.voters, chunk[:-FOLLOWED_ROWS], MOST_ROWS))
+        layer = Layer(start, snapshot, snapshot.features, snapshot.likelihood.covering(chunk.y).outputs)
+
+        # Asked before the layer follows them, the chunk's own rows are examples of late ones.
+        late = _spaced(rows[min(LEAST_LAG, len(rows) // 2) :], EXAMPLES)
+        old = _spaced(_held(snapshot)[1::2], min(EXAMPLES, len(rows)))
+        examples = {LATE: (late, *layer.ask(late.x)), NEXT: (rows, *layer.follow(rows))}
+        if old:
+            examples[UNRELATED] = (old, *layer.ask(old.x))
+
+        mixes = list(self.mixes)
+        for kind, (some, scores, _) in examples.items():
+            if kind != UNRELATED or THIRD:
+                mixes[kind] = mixes[kind].fitted(scores, some.y, some.w / max(some.w.mean(), 1))
+        gate, contrast = self._fitted_gate({kind: each[2] for kind, each in examples.items()})
+        return type(self)(tuple(mixes), gate, contrast, voters, layer.filters)
+
+    def _fitted_gate(self, cues: dict[int, np.ndarray]) -> tuple[Choice, float]:
+        """The kinds weigh the same, so that the gate's odds are ratios of likelihoods."""
+        kinds = np.concatenate([np.full(len(rows), kind) for kind, rows in cues.items()])
+        rows, each = len(cues[NEXT]), np.concatenate([*cues.values()])
+        each = each * MASK[:each.shape[1]]
+        scores = np.zeros((*each.shape, 2, 3))  # each cue has a weight for NEXT and one for LATE
+        scores[..., NEXT, NEXT] = scores[..., LATE, LATE] = each
+        gate = (self.gate or Choice(np.zeros(0))).fitted(
+            scores.reshape(len(each), -1, 3), kinds, rows / 3 / np.bincount(kinds)[kinds]
+        )
+        odds = np.logaddexp(*(cues[NEXT] @ gate.weights.reshape(-1, 2)).T) - math.log(2)
+        rate = min(rows / (HALF_LIFE / 4), 1)
+        return gate, self.contrast + rate * (max(float(odds.mean()), 0) - self.contrast)
+
+
+class Layer:
+    """A working copy of short-term evidence, which follows rows and answers for others."""
+
+    def __init__(self, state: ShortTerm, snapshot: Snapshot | None, width: int, classes: int):
+        self.state, self.snapshot, self.shape = state, snapshot, (width, classes)
+        room, columns = _reach(width), width if width <= MOST_COLUMNS else 0
+        voters = (state.voters or _no_rows())[-room:]
+        older = _spaced(_held(snapshot)[::2], room)
+        d = 1 + self._read(np.zeros((1, width), np.float32))[1].shape[1] + columns
+        covariances = resized(state.filters.covariances, 2, d, d)
+        new = np.arange(state.filters.covariances.shape[1], d)
+        covariances[:, new, new] = np.array(kernel.VARIANCES)[:, None] / d
+        self.recent = kernel.Recent(
+            resized(compress(voters.x), room, width),
+            resized(voters.y, room),
+            resized(voters.w, room),
+            np.array([len(voters), state.filters.rows]),
+            resized(compress(older.x), len(older), width),
+            resized(state.filters.moments, 2, columns),
+            resized(state.filters.weights, 2, classes, d),
+            covariances,
+        )
+
+    @property
+    def filters(self) -> Filters:
+        return Filters(int(self.recent.counts[1]), *self.recent[-3:])
+
+    def ask(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and cues of rows, as if each came now."""
+        return kernel.sweep(self.recent, *self._read(x), NO_LABELS, NO_WEIGHTS)
+
+    def follow(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Learn rows in turn. Returns the scores and cues that each had just before."""
+        return kernel.sweep(self.recent, *self._read(rows.x), rows.y, rows.w)
+
+    def blend(self, logits: np.ndarray, x: np.ndarray) -> None:
+        """Adjust `logits`, samples by rows by classes, in place."""
+        kernel.blend(logits, *self.ask(x), *self._weights)
+
+    @cached_property
+    def _weights(self) -> tuple[np.ndarray, np.ndarray]:
+        state, cues = self.state, kernel.CUES + self.recent.moments.shape[1]
+        mixes = np.stack([resized(mix.weights, kernel.SCORES) for mix in state.mixes])
+        if state.gate is None:
+            return mixes[:1], np.zeros((1, cues))
+        gate = resized(state.gate.weights.reshape(-1, 2).T, 3, cues)
+        # A stream with many distinct contexts is at one of them, and most other rows are not.
+        gate[:, kernel.BIAS] += PRIOR + [0, 0, CAUTION * state.contrast]
+        return mixes, gate
+
+    def _read(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows, their last hidden layer and the mean network's logits, as the kernel wants."""
+        width, classes = self.shape
+        x = resized(compress(x), len(x), width)
+        if self.snapshot is None:
+            return x, np.zeros((len(x), 0), np.float32), np.zeros((len(x), classes))
+        hidden, logits = self.snapshot.with_hidden(x, classes)
+        if hidden.shape[1] > MOST_UNITS:
+            hidden = hidden[:, :: math.ceil(hidden.shape[1] / MOST_UNITS)].copy()
+        return x, hidden, logits
+
+
+def _reach(features: int) -> int:
     """How many rows vote. Fewer do when rows are very wide."""
     return min(MOST_ROWS, 2**20 // max(features, 1))
 
 
-def newest(earlier: Rows | None, rows: Rows, count: int) -> Rows | None:
+def _newest(earlier: Rows | None, rows: Rows, count: int) -> Rows | None:
     """A copy of the last `count` of `earlier` followed by `rows`."""
     if not count:
         return None
@@ -37,97 +173,13 @@ def newest(earlier: Rows | None, rows: Rows, count: int) -> Rows | None:
     return Rows.join(parts)
 
 
-class Voters:
-    """The newest rows, in a buffer with room to spare, since most arrive one at a time."""
-
-    def __init__(self, rows: Rows, classes: int) -> None:
-        self.shape, self._reach = (rows.x.shape[1], classes), reach(rows.x.shape[1])
-        self._refill(rows.x[-self._reach :], _ballots(rows[-self._reach :], classes))
-
-    def add(self, row: Rows) -> None:
-        if self._end == len(self._x):
-            self._refill(self.x, self.ballots)
-        self._x[self._end], self._ballots[self._end, row.y[0]] = row.x[0], row.w[0]
-        self._show(self._end + 1)
-
-    def _refill(self, x: np.ndarray, ballots: np.ndarray) -> None:
-        self._x, self._ballots = (np.zeros((2 * self._reach, width)) for width in self.shape)
-        self._x[: len(x)], self._ballots[: len(x)] = x, ballots
-        self._show(len(x))
-
-    def _show(self, end: int) -> None:
-        self._end, part = end, slice(max(end - self._reach, 0), end)
-        self.x, self.ballots = self._x[part], self._ballots[part]
+def _held(snapshot: Snapshot | None) -> Rows:
+    return snapshot.buffer.rows if snapshot and snapshot.buffer else _no_rows()
 
 
-class ShortTerm(NamedTuple):
-    weights: np.ndarray = FIRST_WEIGHTS
-    precision: np.ndarray = np.zeros((5, 5))
-    voters: Rows | None = None  # the last rows already learned; they count towards `replay`
-
-    def blend(self, logits: np.ndarray, x: np.ndarray, voters: Voters) -> np.ndarray:
-        """Adjust `logits`, samples by rows by classes, for rows that come after all `voters`."""
-        votes = np.empty((len(x), 4, logits.shape[2]))
-        votes[:, :3] = FADING[:, -len(voters.x) :].dot(voters.ballots)
-        votes[:, 3] = _closeness(x, voters.x).dot(voters.ballots)
-        return self.weights[0] * logits + self.weights[1:] @ _scores(votes)
-
-    def fitted(self, logits: np.ndarray, chunk: Rows, keep: int) -> Self:
-        """Refit the weights on the chunk's last rows, given their logits from before the update."""
-        span = reach(chunk.x.shape[1])
-        logits = logits[-FITTED_ROWS:]
-        rows, classes = chunk[-len(logits) :], logits.shape[1]
-        voters = newest(self.voters, chunk, len(rows) + span)
-        assert voters is not None
-        by_age, ballots = _fading_votes(len(rows), len(voters), span), _ballots(voters, classes)
-        by_distance = _closeness(rows.x, voters.x) * (by_age[:, -1] > 0)
-        votes = _scores(np.concatenate([by_age @ ballots, by_distance[:, None] @ ballots], 1))
-        scores = np.concatenate([logits[:, None], votes], 1)  # rows, five, classes
-
-        past = self.precision * 0.5 ** (len(rows) / HALF_LIFE)
-        anchor = past + PRIOR_PRECISION * np.eye(5)
-        weights, observed = self.weights, scores[np.arange(len(rows)), :, rows.y]
-        for _ in range(2):  # Newton steps; the smoothed curvature keeps them short
-            p = softmax(weights @ scores)[:, None]
-            gradient = (observed - (p * scores).sum(2)).sum(0)
-            p = 0.9 * p + 0.1 / classes
-            spread = (scores - (p * scores).sum(2, keepdims=True)) * np.sqrt(p)
-            curvature = (spread @ spread.mT).sum(0)
-            pull = anchor @ (weights - self.weights)
-            weights = weights + np.linalg.solve(anchor + curvature, gradient - pull)
-        kept = newest(None, voters, min(keep, span))
-        return type(self)(weights, past + curvature, kept)
+def _no_rows() -> Rows:
+    return Rows(np.zeros((0, 0), np.float32), NO_LABELS, NO_WEIGHTS)
 
 
-def _scores(votes: np.ndarray) -> np.ndarray:
-    """The slow average is a prior over the classes, and so belongs with logits as a logarithm."""
-    shares = _shares(votes)
-    slow = shares[:, 2]
-    np.log(slow + RAREST, out=slow)
-    return shares
-
-
-def _shares(votes: np.ndarray) -> np.ndarray:
-    return votes / np.add.reduce(votes, -1, keepdims=True, initial=1e-300)
-
-
-@lru_cache(maxsize=2)
-def _fading_votes(rows: int, voters: int, span: int) -> np.ndarray:
-    """`FADING` for each of the last `rows` voters, over the `span` voters that came before it."""
-    ages = np.arange(voters - rows, voters)[:, None] - 1 - np.arange(voters)
-    fading = FADING[:, -1 - ages.clip(0, span - 1)] * ((ages >= 0) & (ages < span))
-    return np.ascontiguousarray(fading.swapaxes(0, 1))
-
-
-def _closeness(x: np.ndarray, past: np.ndarray) -> np.ndarray:
-    if len(x) == 1:  # cdist would spend longer on checking it
-        offsets = past - x.astype(float)
-        squares = np.vecdot(offsets, offsets)[None]
-    else:
-        squares = cdist(x, past, "sqeuclidean")
-    squares += 1e-4
-    return 1 / (squares * squares * squares)
-
-
-def _ballots(rows: Rows, classes: int) -> np.ndarray:
-    return (rows.y[:, None] == np.arange(classes)) * rows.w[:, None]
+def _spaced(rows: Rows, most: int) -> Rows:
+    return rows[:: max(math.ceil(len(rows) / most), 1)]

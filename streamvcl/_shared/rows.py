@@ -38,6 +38,15 @@ def widen(x: np.ndarray, width: int, missing: float = 0.0) -> np.ndarray:
     return wide
 
 
+def resized(array: np.ndarray, *shape: int) -> np.ndarray:
+    """A copy in C order, cut or padded with zeros."""
+    if array.shape == shape:
+        return array.copy()
+    shared, result = tuple(map(slice, map(min, array.shape, shape))), np.zeros(shape, array.dtype)
+    result[shared] = array[shared]
+    return result
+
+
 def zero_missing(x: np.ndarray) -> np.ndarray:
     missing = np.isnan(x)
     return np.where(missing, 0, x) if np.count_nonzero(missing) else x

@@ -12,9 +12,11 @@ from streamvcl._data.encoding import Encoding
 from streamvcl._data.heads import Heads
 from streamvcl._data.labels import Labels
 from streamvcl._networks.likelihoods import Categorical
-from streamvcl._online.drift import DriftDetector, Moments
+from streamvcl._online.alarm import Alarm, Moments
+from streamvcl._online.choice import Choice
+from streamvcl._online.concepts import Concepts, Retired, Trial
 from streamvcl._online.engine import State
-from streamvcl._online.short_term import ShortTerm
+from streamvcl._online.short_term import Filters, ShortTerm
 from streamvcl._posteriors.curvature import Basis, Diagonal, KroneckerFactors
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.config import Config
@@ -61,24 +63,15 @@ RECORDS = {
     "heads": Record(Heads, {"declared": "declared", "outputs": "outputs"}),
     "rows": Record(Rows, {"x": "x", "y": "y", "w": "w"}),
     # The stream so far.
-    "progress": Record(
-        State,
-        {"known": "snapshot", "short_term": "short_term", "watch": "drift", "failures": "failures"},
-    ),
-    "short-term": Record(
-        ShortTerm, {"weights": "weights", "precision": "precision", "voters": "voters"}
-    ),
-    "watch": Record(
-        DriftDetector,
-        {
-            "usual": "usual",
-            "alarm": "alarm",
-            "suspect": "suspect",
-            "labels": "labels",
-            "wary": "wary",
-        },
-    ),
-    "moments": Record(Moments, {"rows": "rows", "errors": "errors", "features": "features"}),
+    "progress": Record(State, {"known": "snapshot", "short_term": "short_term", "concepts": "concepts", "examined": "examined", "failures": "failures", "heaviest": "heaviest"}),
+    "short-term": Record(ShortTerm, {"mixes": "mixes", "gate": "gate", "contrast": "contrast", "voters": "voters", "filters": "filters"}),
+    "choice": Record(Choice, {"weights": "weights", "precision": "precision"}),
+    "filters": Record(Filters, {"rows": "rows", "moments": "moments", "weights": "weights", "covariances": "covariances"}),
+    "concepts": Record(Concepts, {"alarm": "alarm", "labels": "labels", "trial": "trial", "shelf": "shelf"}),
+    "alarm": Record(Alarm, {"usual": "usual", "level": "level", "was_wrong": "was_wrong"}),
+    "moments": Record(Moments, {"rows": "rows", "errors": "errors", "features": "features", "repeats": "repeats"}),
+    "trial": Record(Trial, {"before": "before", "newest": "newest", "contradicted": "contradicted", "challenger": "challenger", "lead": "lead"}),
+    "retired": Record(Retired, {"snapshot": "snapshot", "usual": "usual", "since": "since", "fit": "fit", "lead": "lead"}),
     # What was learned.
     "knowledge": Record(
         Snapshot,
@@ -92,6 +85,7 @@ RECORDS = {
             "updates": "updates",
             "rows": "rows",
             "rows_since_frame": "rows_since_eigenbasis",
+            "seen": "seen",
         },
         given=("predictor",),
     ),

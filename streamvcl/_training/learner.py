@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -22,6 +23,8 @@ from streamvcl._training.replay import Policy
 from streamvcl._training.snapshot import Predictor, Snapshot
 from streamvcl._training.solvers import PaperSolver, Solver
 from streamvcl._training.update import update
+
+RESTARTED = 1
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Learner:
         prior = self.composition.family.prior_precision(last.layout)
         reused = None if last.eigenbasis_is_due else last.eigenbasis
         c = penalty.coefficients(len(last.window))
-        anchor = merge(last.window, c, prior, last.layout, reused)
+        anchor = merge(last.window[: len(c)], c, prior, last.layout, reused)
 
         keys = rng_for(self.seed, Purpose.REPLAY, t).random(len(chunk))
         plan = rehearsal.plan(self.replay, last, chunk, keys)
@@ -68,6 +71,7 @@ class Learner:
             chunk_weights=plan.chunk_weights,
             updates=t,
             rows=last.rows + len(chunk),
+            seen=last.seen + len(chunk),
             rows_since_eigenbasis=len(chunk) + (last.rows_since_eigenbasis if reused else 0),
         )
 
@@ -85,7 +89,23 @@ class Learner:
         )
         if isinstance(self.solver, PaperSolver):
             return paper_update(objective, self.solver, rng, t=last.updates + 1)
-        return update(objective, self.solver, rng, is_restart=last.updates > 0 and not last.rows)
+        return update(objective, self.solver, rng, novelty=self.novelty(last, plan.rows))
+
+    def novelty(self, last: Snapshot, rows: Rows) -> float:
+        """From 0 to 1: the share that these rows would have in all that is known of their kind."""
+        if self.replay and last.buffer:
+            return self.replay._novelty(last.buffer, rows)
+        has_restarted = last.updates > 0 and last.seen < RESTARTED
+        return len(rows) / (len(rows) + last.seen) if has_restarted else 0.0
+
+    def sharing(self, rows: int) -> Self:
+        """One that leaves `rows` of the replay budget to others."""
+        return replace(self, replay=self.replay and self.replay._less(rows))
+
+    def without_replay(self) -> Self:
+        penalty = self.composition.penalty.without_replay()
+        composition = self.composition.model_copy(update={"penalty": penalty})
+        return replace(self, composition=composition, replay=None)
 
     @property
     def predictor(self) -> Predictor:

@@ -106,12 +106,13 @@ class DataTerm:
         network, likelihood = self.objective[:2]
         scale = self.total_weight * strength / self.objective.composition.penalty.weight
 
-        def gauss_newton_root(y: Tensor, weights: Tensor, outputs: Tensor) -> Tensor:
-            root = likelihood.curvature_root(outputs, y, smoothing, self.rng)
+        def gauss_newton_root(rows: Tensor, weights: Tensor, outputs: Tensor) -> Tensor:
+            outputs = self._shifted(outputs, rows)
+            root = likelihood.curvature_root(outputs, self.y[rows], smoothing, self.rng)
             return root * (scale * weights[:, None]).sqrt()
 
         for x, rows, weights in self._probe_batches():
-            root = partial(gauss_newton_root, self.y[rows], weights)
+            root = partial(gauss_newton_root, rows, weights)
             factors = network.gradient_factors(split(at, self.layout), x, root)
             past = tuple(block.plus(*each) for block, each in zip(past, factors, strict=True))
         return past

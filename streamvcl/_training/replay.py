@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from streamvcl._shared.config import Config
-from streamvcl._shared.rows import Rows
+from streamvcl._shared.rows import Rows, resized
 
 FEWEST_MISSED = 5  # a class of which fewer rows were due may be absent by chance
 
@@ -25,6 +25,14 @@ class ReplayBuffer(NamedTuple):
             return None
         keys, totals = self.keys[stay] / share, self.totals * share
         return type(self)(self.rows[stay], self.groups[stay], keys, totals)
+
+    def only(self, part: np.ndarray) -> Self | None:
+        """Some of the rows, which go on standing for all that their groups were offered."""
+        rows = self.rows[part]
+        return type(self)(rows, self.groups[part], self.keys[part], self.totals) if rows else None
+
+    def balanced(self, count: int) -> Self | None:
+        return self.only(_balanced(self.groups, self.keys, count))
 
 
 class RecentChunks(Config):
@@ -56,6 +64,12 @@ class RecentChunks(Config):
     def _label_shift(self, buffer: ReplayBuffer, chunk: Rows, classes: int) -> None:
         """The paper has none."""
 
+    def _novelty(self, buffer: ReplayBuffer, chunk: Rows) -> float:
+        return 0.0
+
+    def _less(self, rows: int) -> Self:
+        return self
+
 
 class Reservoir(Config):
     """A class-balanced sample of the whole stream, uniform within each class.
@@ -73,10 +87,7 @@ class Reservoir(Config):
         totals[: len(buffer.totals)] += buffer.totals
 
         keys = np.concatenate([buffer.keys, keys])
-        classes = np.concatenate([buffer.groups, chunk.y])
-        order = np.lexsort([keys, classes])
-        rank_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-        kept = np.sort(order[np.argsort(rank_in_class, kind="stable")[: self.rows]])
+        kept = _balanced(np.concatenate([buffer.groups, chunk.y]), keys, self.rows)
 
         held = len(buffer.rows)
         rows = Rows.join([buffer.rows[kept[kept < held]], chunk[kept[kept >= held] - held]])
@@ -93,6 +104,15 @@ class Reservoir(Config):
         shift = -np.log1p(due) * (in_chunk == 0) * (due > FEWEST_MISSED)
         return shift if shift.any() else None
 
+    def _novelty(self, buffer: ReplayBuffer, chunk: Rows) -> float:
+        """The share of all that has been seen of a row's class that is in the chunk, on average."""
+        new = np.bincount(chunk.y, chunk.w)
+        return float(new @ (new / (new + resized(buffer.totals, len(new)) + 1e-300)) / new.sum())
+
+    def _less(self, rows: int) -> Self:
+        """With room for `rows` to be held elsewhere."""
+        return type(self)(rows=self.rows - rows) if rows else self
+
 
 def evicted(
     before: ReplayBuffer | None, chunk: Rows, keys: np.ndarray, after: ReplayBuffer
@@ -100,6 +120,13 @@ def evicted(
     """The rows of the chunk, and those held before it, that are not held after it."""
     offered = [(chunk, keys), *([(before.rows, before.keys)] if before else [])]
     return Rows.join([rows[~np.isin(own_keys, after.keys)] for rows, own_keys in offered])
+
+
+def _balanced(groups: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
+    """The places of `count` rows: from each group in turn, the one of smallest key."""
+    order = np.lexsort([keys, groups])
+    rank_in_group = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return np.sort(order[np.argsort(rank_in_group, kind="stable")[:count]])
 
 
 def _share(buffer: ReplayBuffer, group_weights: np.ndarray) -> np.ndarray:

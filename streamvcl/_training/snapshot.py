@@ -14,7 +14,7 @@ from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.devices import moved
 from streamvcl._shared.layout import Layout, size, split
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import widen
+from streamvcl._shared.rows import resized
 from streamvcl._training.parts.families import Family
 from streamvcl._training.replay import ReplayBuffer
 
@@ -45,18 +45,20 @@ class Snapshot:
     updates: int = 0
     rows: float = 0  # how many the curvature stands for
     rows_since_eigenbasis: int = 0
+    seen: int = 0  # how many it has learned, however far they have faded
 
     def predict(self, x: np.ndarray, outputs: int, *, at_mean: bool = False) -> np.ndarray:
         """Samples by rows by `outputs`, in float64, from networks that are drawn once.
 
         Features that came after this snapshot are ignored, and outputs that it lacks are 0.
         """
-        if x.shape[1] != self.features:
-            x = widen(x[:, : self.features], self.features)
-        values = (self._draw(0) if at_mean else self._ensemble)(x)
-        if values.shape[2] < outputs:
-            values = np.pad(values, [(0, 0), (0, 0), (0, outputs - values.shape[2])])
-        return values[..., :outputs].astype(float, order="C")
+        ensemble = self._mean if at_mean else self._ensemble
+        return _as_wide_as(ensemble(self._readable(x)), outputs)
+
+    def with_hidden(self, x: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+        """The mean network's last hidden layer, and its rows by `outputs`."""
+        hidden, values = self._mean.with_hidden(self._readable(x))
+        return hidden, _as_wide_as(values, outputs)
 
     @property
     def layout(self) -> Layout:
@@ -83,9 +85,29 @@ class Snapshot:
             rows=share * self.rows,
         )
 
+    def restarted(self) -> Self:
+        """With no evidence. Its means are only a place to start from."""
+        return replace(self.discounted(0.0), seen=0)
+
+    def holding(self, buffer: ReplayBuffer | None) -> Self:
+        """With these replayed rows, less the features that came after it."""
+        if buffer:
+            buffer = buffer._replace(rows=replace(buffer.rows, x=self._readable(buffer.rows.x)))
+        return replace(self, buffer=buffer)
+
+    def holding_at_most(self, rows: int) -> Self:
+        return replace(self, buffer=self.buffer and self.buffer.balanced(rows))
+
     def to(self, device: torch.device) -> Self:
         names = "likelihood", "window", "eigenbasis", "refined"
         return replace(self, **{name: moved(getattr(self, name), device) for name in names})
+
+    def _readable(self, x: np.ndarray) -> np.ndarray:
+        return x if x.shape[1] == self.features else resized(x, len(x), self.features)
+
+    @cached_property
+    def _mean(self) -> Ensemble:
+        return self._draw(0)
 
     @cached_property
     def _ensemble(self) -> Ensemble:
@@ -107,3 +129,9 @@ class Snapshot:
                 weights = family.sample(posterior, samples, eigenbasis, rng)
             blocks = [block.contiguous() for block in split(weights, self.layout)]
         return network.ensemble(blocks, network_seed)
+
+
+def _as_wide_as(values: np.ndarray, outputs: int) -> np.ndarray:
+    if values.shape[-1] != outputs:
+        values = resized(values, *values.shape[:-1], outputs)
+    return values.astype(float, order="C")

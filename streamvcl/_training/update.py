@@ -19,19 +19,19 @@ from streamvcl._training.objective import DataTerm, DivergedError, Objective
 from streamvcl._training.solvers import Solver
 
 RATE = 0.12  # over sqrt(fan-in), unless the solver gives a rate
-RESTART = 16  # times the fewest steps, when the past was dropped and the mean has far to go
+MOST_EFFORT = 16  # times the fewest steps, for rows that are all new: the mean has far to go
+POWER = 1.5
 BACK_OFFS = (1.0, 0.1, 0.01, 0.001)
 TOLERATED_RISE = 0.1  # noise alone may worsen the objective by this share, plus as many nats
 
 
 def update(
-    objective: Objective, solver: Solver, rng: np.random.Generator, *, is_restart: bool = False
+    objective: Objective, solver: Solver, rng: np.random.Generator, *, novelty: float = 0.0
 ) -> Posterior:
     """Fit the mean, at lower rates while it diverges, then measure the precision at a sample."""
     anchor = objective.anchor
-    if is_restart:
-        solver = solver.model_copy(update={"min_steps": RESTART * solver.min_steps})
-    fit = Fit(objective, solver, rng)
+    fewest = round(solver.min_steps * (1 + (MOST_EFFORT - 1) * novelty**POWER))
+    fit = Fit(objective, solver.model_copy(update={"min_steps": fewest}), rng)
     before = float(fit.value(anchor.origin, torch.zeros_like(anchor.origin)))
     for back_off in BACK_OFFS:
         move = fit.descend(back_off)

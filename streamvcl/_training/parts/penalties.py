@@ -1,7 +1,7 @@
 """Penalties: what holds the weights to the past, and what each chunk adds to that."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, Self
 
 from streamvcl._posteriors.anchor import Anchor
 from streamvcl._posteriors.curvature import Curvature, scaled
@@ -42,6 +42,10 @@ class Penalty(Part):
     def curvature(self, past: Curvatures, plus_rows: PlusRows) -> Curvatures:
         """The new posterior's, given the anchor's."""
         return past
+
+    def without_replay(self) -> Self:
+        """What it must be if no row is replayed."""
+        return self
 
     def on_paper(
         self, anchor: Anchor, total_weight: float, batch_size: int, t: int
@@ -89,6 +93,10 @@ class _Windowed(Penalty):
 
     def older(self, anchor: Anchor) -> Sequence[Posterior]:
         return anchor.window[: self.n - 1]
+
+    def without_replay(self) -> Self:
+        """An older posterior lacks the chunks after it, and nothing would make up for them."""
+        return self.model_copy(update={"n": 1})
 
 
 class KL(_Windowed):

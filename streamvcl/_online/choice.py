@@ -1,0 +1,35 @@
+"""An online logistic model that chooses among options by a weighted sum of their scores."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamvcl._networks.likelihoods import softmax
+from streamvcl._shared.rows import resized
+
+HALF_LIFE = 2000  # rows
+PRIOR_PRECISION = 1.0
+SMOOTHING = 0.1
+
+
+class Choice(NamedTuple):
+    weights: np.ndarray
+    precision: np.ndarray = np.zeros((0, 0))
+
+    def fitted(self, scores: np.ndarray, chosen: np.ndarray, w: np.ndarray) -> Self:
+        """Two Newton steps on rows by scores by options. A new score starts with weight 0."""
+        rows, count, options = scores.shape
+        start = weights = resized(self.weights, count)
+        past = resized(self.precision, count, count) * 0.5 ** (w.sum() / HALF_LIFE)
+        anchor = past + PRIOR_PRECISION * np.eye(count)
+        scores = np.ascontiguousarray(scores.transpose(1, 2, 0))  # NumPy is slow on short last axes
+        observed = scores[:, chosen, np.arange(rows)] @ w
+        for _ in range(2):
+            p = softmax(np.tensordot(weights, scores, 1), axis=0)
+            gradient = observed - np.tensordot(scores, p * w)
+            p = (1 - SMOOTHING) * p + SMOOTHING / options  # which keeps the steps short
+            spread = (scores - (p * scores).sum(1, keepdims=True)) * np.sqrt(p * w)
+            curvature = (flat := spread.reshape(count, -1)) @ flat.T
+            pull = anchor @ (weights - start)
+            weights = weights + np.linalg.solve(anchor + curvature, gradient - pull)
+        return type(self)(weights, past + curvature)

@@ -1,0 +1,159 @@
+"""Changes of concept, without loss. An alarm opens a trial, and only later rows decide it.
+
+The incumbent, which answers, goes on learning throughout. The trial is dismissed once the incumbent
+as it was before the alarm predicts as well as it used to. If instead the labels stay changed, a
+challenger with no evidence learns beside it, and takes over when it is decisively better. The old
+concept then goes to a small shelf, from which it returns when it fits the newest rows again.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamvcl._online import alarm
+from streamvcl._online.alarm import Alarm, Moments, cusum, log_ratios
+from streamvcl._shared.rows import Rows, resized
+from streamvcl._training.snapshot import Snapshot
+
+SHELF = 3
+DECISIVE = 7.0  # a log-likelihood ratio
+WINNING = 0.75  # the share of their disagreements that a better predictor wins
+CONTRADICTED = 0.15  # the share of rows that must contradict their neighbours, beyond noise
+LATELY = 50  # rows in which a label's count fades by a factor e
+
+# Rows since the alarm.
+CHALLENGE = 150  # a challenger starts, if the labels have changed
+EARLIEST = 450  # it may take over; a glitch should be over by then
+UNCHALLENGED = 1000  # a trial without one ends
+LONGEST = 3000
+
+
+class Retired(NamedTuple):
+    """A concept as it was before an alarm."""
+
+    snapshot: Snapshot
+    usual: Moments
+    since: Moments = Moments()  # its errors from the alarm to the end of the trial
+    fit: float = 0.0  # the evidence that it predicts as it used to
+    lead: float = 0.0  # and that it predicts better than the incumbent
+
+    def tested(self, w: np.ndarray, wrong: np.ndarray, incumbents: np.ndarray) -> Self:
+        raised = max(self.since.error_rate, self.usual.raised_rate)
+        fit = cusum(self.fit, w * log_ratios(wrong, self.usual.error_rate, raised))
+        return self._replace(
+            fit=min(float(fit[-1]), 2 * DECISIVE), lead=_lead(self.lead, w, wrong, incumbents)
+        )
+
+
+class Trial(NamedTuple):
+    before: Retired
+    newest: Moments = Moments()
+    contradicted: float = 0.0  # a sum over the same rows as `newest`
+    challenger: Snapshot | None = None
+    lead: float = 0.0
+
+
+class Verdict(NamedTuple):
+    concepts: "Concepts"
+    successor: Snapshot | None = None  # takes the incumbent's place
+    onset: int | None = None  # the rows before this one still belong to the incumbent alone
+
+
+class Concepts(NamedTuple):
+    alarm: Alarm = Alarm()
+    labels: np.ndarray = np.zeros(0)  # how many of the last rows had each
+    trial: Trial | None = None
+    shelf: tuple[Retired, ...] = ()  # the latest is first
+
+    @property
+    def challenger(self) -> Snapshot | None:
+        return self.trial.challenger if self.trial else None
+
+    @property
+    def held_rows(self) -> int:
+        return sum(len(old.snapshot.buffer.rows) for old in self.shelf if old.snapshot.buffer)
+
+    def observe(self, incumbent: Snapshot, rows: Rows, room: int) -> Verdict:
+        """Test rows that no one has learned yet. The shelf may hold `room` replayed rows."""
+        # A heavy row is still one observation, and a new class's errors say nothing of the old.
+        w = np.minimum(rows.w, 1, dtype=float)
+        labels = np.bincount(rows.y, w, len(self.labels))
+        labels[: len(self.labels)] += self.labels * math.exp(-w.sum() / LATELY)
+        w *= rows.y < incumbent.likelihood.outputs
+        errors = _errors(incumbent, rows, labels)
+        evidence = w * self.alarm.usual.independence
+        shelf = tuple(
+            old.tested(evidence, _errors(old.snapshot, rows, labels), errors) for old in self.shelf
+        )
+        now = self._replace(labels=labels, shelf=shelf)
+
+        if now.trial is None:
+            heard = self.alarm.observe(rows.x, w, errors)
+            if isinstance(heard, int):
+                before = Retired(replace(incumbent, buffer=None), self.alarm.usual)
+                return Verdict(self._replace(trial=Trial(before)), onset=heard)
+            now = now._replace(alarm=heard)
+        if fitting := [old for old in shelf if min(old.fit, old.lead) > DECISIVE]:
+            back = max(fitting, key=lambda old: old.lead)
+            now = now._replace(shelf=tuple(old for old in shelf if old is not back))
+            return Verdict(now._retire(incumbent, room, back.usual), back.snapshot, onset=0)
+        return now._try(incumbent, rows, evidence, errors, room) if now.trial else Verdict(now)
+
+    def _try(
+        self, incumbent: Snapshot, rows: Rows, w: np.ndarray, errors: np.ndarray, room: int
+    ) -> Verdict:
+        assert self.trial is not None
+        before, newest, contradicted, challenger, lead = self.trial
+        wrong = _errors(before.snapshot, rows, self.labels)
+        before = before.tested(w, wrong, errors)
+        before = before._replace(since=before.since.plus(rows.x, w, wrong, math.inf))
+        if before.fit > DECISIVE:
+            return Verdict(self._replace(alarm=Alarm(before.usual), trial=None))
+        if before.since.rows > (LONGEST if challenger else UNCHALLENGED):
+            return Verdict(self._replace(alarm=Alarm(), trial=None))
+
+        newest = newest.plus(rows.x, w, wrong, alarm.FEWEST_ROWS)
+        contradicted *= math.exp(-w.sum() / alarm.FEWEST_ROWS)
+        is_relabelled = newest.rows > 0 and not alarm.inputs_are_new(before.usual, newest)
+        if not is_relabelled and incumbent.buffer:
+            contradicted += float(w @ alarm.contradictions(rows, incumbent.buffer.rows))
+            is_relabelled = contradicted > CONTRADICTED * newest.rows
+
+        if challenger:
+            lead = _lead(lead, w, _errors(challenger, rows, self.labels), errors) * is_relabelled
+        elif is_relabelled and before.since.rows >= CHALLENGE:
+            challenger = before.snapshot.restarted()
+        now = self._replace(trial=Trial(before, newest, contradicted, challenger, lead))
+        if lead > DECISIVE and before.since.rows >= EARLIEST:
+            return Verdict(now._retire(incumbent, room, Moments()), challenger)
+        return Verdict(now)
+
+    def _retire(self, incumbent: Snapshot, room: int, usual: Moments) -> Self:
+        """Shelve the incumbent as it was before any alarm. `usual` is its successor's."""
+        old = self.trial.before if self.trial else Retired(incumbent, self.alarm.usual)
+        if self.trial and (buffer := incumbent.buffer):
+            agrees = _best(old.snapshot, buffer.rows.x) == buffer.rows.y
+            old = old._replace(snapshot=old.snapshot.holding(buffer.only(agrees)))
+        shelf = (old, *self.shelf)[:SHELF]
+        shelf = tuple(
+            each._replace(snapshot=each.snapshot.holding_at_most(room // len(shelf)), fit=0.0, lead=0.0)
+            for each in shelf
+        )
+        return type(self)(Alarm(usual), self.labels, None, shelf)
+
+
+def _best(snapshot: Snapshot, x: np.ndarray) -> np.ndarray:
+    return snapshot.predict(x, snapshot.likelihood.outputs, at_mean=True)[0].argmax(1)
+
+
+def _errors(snapshot: Snapshot, rows: Rows, labels: np.ndarray) -> np.ndarray:
+    """To predict a class that has been absent lately is to remember it, and is no error."""
+    logits = snapshot.predict(rows.x, len(labels), at_mean=True)[0]
+    return np.where(labels > 0.5, logits, -np.inf).argmax(1) != rows.y
+
+
+def _lead(start: float, w: np.ndarray, wrong: np.ndarray, incumbents: np.ndarray) -> float:
+    steps = w * (wrong != incumbents) * log_ratios(incumbents, WINNING, 0.5)
+    return min(float(cusum(start, steps)[-1]), 2 * DECISIVE)
