@@ -1,7 +1,9 @@
-"""Recovery from an abrupt change of concept after 20,000 rows, beside a fresh model.
+"""Recovery from an abrupt change of concept, and the return of an earlier one.
 
-python demos/measure/drift.py
+python demos/measure/drift.py [changes] [returns]
 """
+
+import sys
 
 import numpy as np
 import torch
@@ -36,8 +38,7 @@ def late_accuracy(before, after, **arguments):
     return evaluate(model, after, every=WINDOW).recent_accuracy[-1]
 
 
-def main():
-    torch.set_num_threads(1)
+def changes():
     scores = {}
     for seed in range(3):
         for name, (before, after) in concepts(seed).items():
@@ -53,5 +54,27 @@ def main():
         print(f"{name:16}" + "".join(f"{score:10.3f}" for score in np.mean(runs, axis=0)))
 
 
+def there_and_back(seed, **arguments):
+    """5,000 rows of a linear concept, 5,000 of another, then the first again."""
+    rng, model = np.random.default_rng(seed), ContinualClassifier(seed=seed, **arguments)
+    first, second = rng.normal(size=(2, 10, 4))
+    hits = []
+    for concept, rows in ((first, 5000), (second, 5000), (first, 400)):
+        for x in rng.normal(size=(rows, 10)):
+            row, y = dict(enumerate(x.tolist())), int(np.argmax(x @ concept))
+            hits.append(model.predict_one(row) == y)
+            model.learn_one(row, y)
+    return np.mean(hits[4000:5000]), np.mean(hits[5500:6500]), np.mean(hits[10_100:10_400])
+
+
+def returns():
+    print("rows            the 1,000 before  500 to 1,500 after  100 to 400 after the return")
+    for name, arguments in {"defaults": {}, "no detection": {"detect_drift": False}}.items():
+        scores = np.mean([there_and_back(seed, **arguments) for seed in range(3)], axis=0)
+        print(f"{name:12}{scores[0]:20.3f}{scores[1]:20.3f}{scores[2]:29.3f}", flush=True)
+
+
 if __name__ == "__main__":
-    main()
+    torch.set_num_threads(1)
+    for name in sys.argv[1:] or ("changes", "returns"):
+        {"changes": changes, "returns": returns}[name]()

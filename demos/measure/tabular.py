@@ -21,13 +21,30 @@ FILES = {
     "keystroke": "keystroke",
 }
 BUILT_IN = ["Phishing", "ImageSegments", "Bananas"]
+DELAY = 72
 
 
 def read(data, name):
     if name in BUILT_IN:
         return list(getattr(datasets, name)())
+    if name == "Beijing":
+        return list(beijing(Path(data, "tabular", "beijing_pm25.csv.gz")))
     rows = stream.iter_csv(Path(data, "tabular", f"{FILES[name]}.csv.gz"), target="class")
     return [({feature: float(value) for feature, value in x.items()}, y) for x, y in rows]
+
+
+def beijing(path):
+    """Whether PM2.5 is above 75, from the date and the weather."""
+    for x, y in stream.iter_csv(path, target="pm2.5", drop=["No"]):
+        winds = {wind: float(wind == x["cbwd"]) for wind in ("NE", "NW", "SE", "cv")}
+        if y != "NA":
+            yield {k: float(v) for k, v in x.items() if k != "cbwd"} | winds, float(y) > 75
+
+
+def jumbled(rows, seed):
+    """Each row arrives up to `DELAY` places from its own."""
+    places = np.arange(len(rows)) + DELAY * np.random.default_rng(seed).random(len(rows))
+    return [rows[i] for i in places.argsort()]
 
 
 def ours(seed, **arguments):
@@ -48,19 +65,23 @@ def test_then_train(model, rows, delay):
 
 def main(data, *names):
     torch.set_num_threads(1)
-    for name in names or [*FILES, *BUILT_IN]:
+    for name in names or [*FILES, "Beijing", *BUILT_IN]:
         rows, results = read(data, name), defaultdict(list)
         for seed in range(3):
+            forests, mixed = (forest.ARFClassifier(seed=seed) for _ in range(3)), jumbled(rows, seed)
             contestants = {
-                "streamvcl": (ours(seed), 0),
-                "ARF": (forest.ARFClassifier(seed=seed), 0),
-                "network alone": (ours(seed, short_term=False), 0),
-                "repeat last label": (dummy.NoChangeClassifier(), 0),
-                "streamvcl, delayed": (ours(seed), 100),
-                "ARF, delayed": (forest.ARFClassifier(seed=seed), 100),
+                "streamvcl": (ours(seed), rows, 0),
+                "ARF": (next(forests), rows, 0),
+                "network alone": (ours(seed, short_term=False), rows, 0),
+                "repeat last label": (dummy.NoChangeClassifier(), rows, 0),
+                "streamvcl, late": (ours(seed), rows, DELAY),
+                "ARF, late": (next(forests), rows, DELAY),
+                "network, late": (ours(seed, short_term=False), rows, DELAY),
+                "streamvcl, jumbled": (ours(seed), mixed, 0),
+                "ARF, jumbled": (next(forests), mixed, 0),
             }
-            for label, (model, delay) in contestants.items():
-                results[label].append(test_then_train(model, rows, delay))
+            for label, trial in contestants.items():
+                results[label].append(test_then_train(*trial))
         arf_cost = np.mean(results["ARF"], axis=0)[2]
         print(f"{name:20}  all rows  last 2/3  us a row  over ARF")
         for label, runs in results.items():

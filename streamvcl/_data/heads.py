@@ -24,6 +24,10 @@ class Heads:
     def outputs(self) -> list[Output]:
         return list(self.positions)
 
+    def tasks_of(self, outputs: int) -> set[Hashable]:
+        """The tasks that the first `outputs` belong to. Rows without a task have None."""
+        return {task for task, _ in self.outputs[:outputs]} or {None}
+
     def missing(self, tasks: Sequence[Hashable], classes: Sequence[int]) -> list[Output]:
         """The outputs that these rows would add, in row order."""
         needed = (

@@ -75,8 +75,13 @@ class ContinualEstimator(base.Estimator, Generic[T]):
     def predict_uncertainty(self, X: Any, *, task: Any = None) -> Uncertainty:
         """Each row's `total`, `aleatoric` and `epistemic` entropy in nats. A dict is one row."""
         table = tables.read_row(X) if isinstance(X, Mapping) else tables.read_rows(X)
-        uncertainty = self._engine.likelihood.uncertainty
-        return Uncertainty(*self._predict(table, task, uncertainty).T)
+        likelihood, snapshot = self._engine.likelihood, self._engine.state.snapshot
+        parts = self._predict(table, task, likelihood.uncertainty)
+        tasks = tables.read_tasks(task, len(parts)) or [None] * len(parts)
+        learned = self._encoding.targets.heads.tasks_of(likelihood.outputs) if snapshot else set()
+        is_unknown = np.array([each not in learned for each in tasks], bool)
+        parts[is_unknown] = likelihood.ignorance(parts[is_unknown])
+        return Uncertainty(*parts.T)
 
     def _predict(
         self, table: tables.Table, task: Any, summarise: Callable[[np.ndarray], np.ndarray]
@@ -161,10 +166,8 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self._encoding = read("encoding", count_outputs=module.count_outputs if module else None)
         learner = assembly.learner(settings, module, self._encoding.targets, read("likelihood"))
         state, pending = read("progress", predictor=learner.predictor), read("pending")
-        if state.snapshot:
-            state = state._replace(snapshot=learner.placed(state.snapshot))
         pending = Pending([pending] if pending else [])
-        self._engine = Engine(assembly.options(settings), learner, state, pending)
+        self._engine = Engine(assembly.options(settings), learner, state.placed(learner), pending)
 
     @property
     def _raw_memory_usage(self) -> int:

@@ -1,36 +1,67 @@
-"""A River pipeline forwards none of our own methods, so these functions reach through it."""
+"""River's pipelines, wrappers and ensembles forward none of our methods, so these reach inside."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from river import compose
+import numpy as np
+from river import base, compose
 
 from streamvcl._estimators.base import ContinualEstimator
 from streamvcl._networks.likelihoods import Uncertainty
 
 
-def flush(model: ContinualEstimator[Any] | compose.Pipeline) -> None:
-    """`ContinualClassifier.flush`, for a classifier or a pipeline that ends in one."""
-    _estimator(model).flush()
+def flush(model: base.Estimator) -> None:
+    """`ContinualClassifier.flush`, for each one inside a pipeline, wrapper or ensemble."""
+    for estimator in _estimators(model):
+        estimator.flush()
 
 
-def predict_uncertainty(
-    model: ContinualEstimator[Any] | compose.Pipeline, X: Any, *, task: Any = None
-) -> Uncertainty:
-    """`ContinualClassifier.predict_uncertainty`, after any transformers in front of it."""
-    estimator = _estimator(model)
+def predict_uncertainty(model: base.Estimator, X: Any, *, task: Any = None) -> Uncertainty:
+    """`ContinualClassifier.predict_uncertainty`, after any transformers in front of it.
+
+    An ensemble's is the mean over its members.
+    """
+    _estimators(model)
+    if isinstance(model, ContinualEstimator):
+        return model.predict_uncertainty(X, task=task)
     if isinstance(model, compose.Pipeline):
         is_one_row = isinstance(X, Mapping | str)
         X, last_step = model._transform_one(X) if is_one_row else model._transform_many(X)
         return predict_uncertainty(last_step, X, task=task)
-    return estimator.predict_uncertainty(X, task=task)
+    members = [part for part in _parts(model) if any(_inside(part))]
+    # A wrapper may keep the model that it was given only to make copies of it.
+    in_use = [part for part in members if any(e._encoding.has_rows for e in _inside(part))]
+    answers = [predict_uncertainty(part, X, task=task) for part in in_use or members]
+    return Uncertainty(*np.mean(answers, axis=0))
 
 
-def _estimator(model: Any) -> ContinualEstimator[Any]:
-    while isinstance(model, compose.Pipeline):
-        model = model[-1]
-    if not isinstance(model, ContinualEstimator):
-        raise TypeError(
-            f"expected a pipeline that ends in a ContinualClassifier, not {type(model).__name__}"
-        )
-    return model
+def _estimators(model: Any) -> list[ContinualEstimator[Any]]:
+    if found := list(_inside(model)):
+        return found
+    raise TypeError(
+        "expected a pipeline that ends in a ContinualClassifier, or a wrapper or ensemble that "
+        f"holds one, not {type(model).__name__}"
+    )
+
+
+def _inside(model: Any) -> Iterator[ContinualEstimator[Any]]:
+    if isinstance(model, ContinualEstimator):
+        yield model
+    elif _is_model(model):
+        for part in _parts(model):
+            yield from _inside(part)
+
+
+def _parts(model: Any) -> list[Any]:
+    """The models that this one holds, as attributes or in lists and dicts, each once."""
+    parts = {}
+    for value in vars(model).values():
+        if isinstance(value, Mapping):
+            value = list(value.values())
+        held = value if isinstance(value, list | tuple) else [value]
+        parts |= {id(part): part for part in held if _is_model(part)}
+    return list(parts.values())
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(value, "learn_one") and not isinstance(value, type)

@@ -50,6 +50,9 @@ class Likelihood(Protocol):
     def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         """Rows by the three parts of `Uncertainty`."""
 
+    def ignorance(self, parts: np.ndarray) -> np.ndarray:
+        """What those parts become where nothing has been learned."""
+
 
 class Categorical(NamedTuple):
     """A softmax over the classes so far."""
@@ -85,6 +88,10 @@ class Categorical(NamedTuple):
         total = entr(p.mean(0)).sum(-1)
         aleatoric = np.minimum(entr(p).sum(-1).mean(0), total)
         return np.stack([total, aleatoric, total - aleatoric], 1)
+
+    def ignorance(self, parts: np.ndarray) -> np.ndarray:
+        """All is epistemic, and it is at least a choice between two labels."""
+        return np.maximum(parts[:, :1], math.log(2)) * [1, 0, 1]
 
     def _logits(self, outputs: Tensor, y: Tensor) -> Tensor:
         logits = outputs[:, : self.outputs]

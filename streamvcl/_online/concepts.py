@@ -7,6 +7,7 @@ concept then goes to a small shelf, from which it returns when it fits the newes
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -38,6 +39,9 @@ class Retired(NamedTuple):
     since: Moments = Moments()  # its errors from the alarm to the end of the trial
     fit: float = 0.0  # the evidence that it predicts as it used to
     lead: float = 0.0  # and that it predicts better than the incumbent
+
+    def mapped(self, change: Callable[[Snapshot], Snapshot]) -> Self:
+        return self._replace(snapshot=change(self.snapshot))
 
     def tested(self, w: np.ndarray, wrong: np.ndarray, incumbents: np.ndarray) -> Self:
         raised = max(self.since.error_rate, self.usual.raised_rate)
@@ -74,6 +78,14 @@ class Concepts(NamedTuple):
     @property
     def held_rows(self) -> int:
         return sum(len(old.snapshot.buffer.rows) for old in self.shelf if old.snapshot.buffer)
+
+    def mapped(self, change: Callable[[Snapshot], Snapshot]) -> Self:
+        """With `change` applied to every snapshot."""
+        shelf, trial = tuple(old.mapped(change) for old in self.shelf), self.trial
+        if trial:
+            challenger = trial.challenger and change(trial.challenger)
+            trial = trial._replace(before=trial.before.mapped(change), challenger=challenger)
+        return self._replace(trial=trial, shelf=shelf)
 
     def observe(self, incumbent: Snapshot, rows: Rows, room: int) -> Verdict:
         """Test rows that no one has learned yet. The shelf may hold `room` replayed rows."""

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -45,6 +45,11 @@ class State(NamedTuple):
     examined: int = 0  # of the pending rows
     failures: int = 0
     heaviest: float = 0.0  # of the weights so far
+
+    def placed(self, learner: Learner) -> Self:
+        """With each snapshot on its device."""
+        snapshot = self.snapshot and learner.placed(self.snapshot)
+        return self._replace(snapshot=snapshot, concepts=self.concepts.mapped(learner.placed))
 
 
 class Engine:
@@ -144,7 +149,7 @@ class Engine:
         if successor:
             logging.getLogger("streamvcl").info("the concept changed")
             fresh = ShortTerm(gate=state.short_term.gate, contrast=state.short_term.contrast)
-            self._commit(self.state._replace(snapshot=self.learner.placed(successor), short_term=fresh), self.pending)
+            self._commit(self.state._replace(snapshot=successor, short_term=fresh), self.pending)
         elif self.options.chunk_size is None and not state.failures:
             scaled = replace(rows, w=rows.w * (stop / len(rows)))
             if is_challenged or self.learner.novelty(snapshot, scaled) > NOVEL:

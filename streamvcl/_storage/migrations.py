@@ -9,7 +9,10 @@ Arrays = dict[str, np.ndarray]
 
 
 def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
-    """Columns, labels and the likelihood become records, and settings take their public names."""
+    """Columns, labels and the likelihood become records, and settings take their public names.
+
+    A field that is left out starts empty, as the filters, the gate and the shelf do.
+    """
     sections = tree["fields"]
     declared = sections["arguments"]["fields"]["classes"]
     declared = len(declared["items"]) if declared else 0
@@ -33,8 +36,15 @@ def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
         has_rows=old["has_rows"],
     )
 
-    if known := sections["progress"]["fields"]["known"]:
+    progress = sections["progress"]["fields"]
+    progress["short_term"] = _gated(progress["short_term"]["fields"], arrays)
+    watch = progress.pop("watch")["fields"]
+    alarm = _node("alarm", level=watch["alarm"], usual=watch["usual"] or _node("moments"))
+    progress["concepts"] = _node("concepts", alarm=alarm, labels=watch["labels"])
+
+    if known := progress["known"]:
         fields, of_outputs = known["fields"], None
+        fields["seen"], progress["heaviest"] = round(fields["rows"]), 1.0
         del fields["features"]
         tasks = [output["items"][0] for output in old["heads"]["items"]][: fields["classes"]]
         if tasks:
@@ -42,6 +52,15 @@ def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
             of_outputs = {"kind": "tensor", "name": "heads"}
         fields["likelihood"] = _node("categorical", classes=fields.pop("classes"), heads=of_outputs)
     return _node("dict", **sections), arrays
+
+
+def _gated(old: Node, arrays: Arrays) -> Node:
+    """The one mix of the votes becomes the mix for the stream's next row."""
+    arrays["network alone"] = np.ones(1)
+    alone = _node("choice", weights={"kind": "array", "name": "network alone"})
+    mix = _node("choice", weights=old["weights"], precision=old["precision"])
+    mixes = {"kind": "tuple", "items": [mix, alone, alone]}
+    return _node("short-term", mixes=mixes, voters=old["voters"])
 
 
 def _node(kind: str, /, **fields: Any) -> Node:
