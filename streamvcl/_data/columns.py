@@ -44,8 +44,8 @@ class Columns:
     def inputs(self, table: Table, is_fixed: bool) -> np.ndarray:
         """Rows to predict from. Unknown features are dropped, and missing values are 0."""
         self._check_shape(table, is_fixed)
-        if table.is_complete and self._plan(table.names).is_identity:
-            return table.values
+        if table.is_complete and (plan := self._plan(table.names)).is_complete:
+            return table.values if plan.is_identity else table.values.take(plan.columns, axis=1)
         is_batch = len(table.values) > 1  # one row may well have only new words
         if is_batch and table.names and (mismatch := self._mismatch(table)):
             warnings.warn(mismatch, stacklevel=4)

@@ -112,7 +112,7 @@ class ModuleNetwork:
         self._set_mode(training=False)
         linear = [group.layer for group in self.groups if isinstance(group.layer, nn.Linear)]
         with _recording([*linear[-1:]]) as calls:
-            outputs = self._call(weights, x)
+            outputs = self._call(weights, x.nan_to_num())  # pending rows keep their gaps
         read = [uses[-1][0] for uses in calls.values() if uses[-1][0].shape[:-1] == (len(x),)]
         return (read[0] if read else outputs), outputs
 

@@ -67,4 +67,4 @@ class Ensemble:
             inputs = self.network.inputs(x, self.weights[0].device)
             both = self.network.with_hidden([block[0] for block in self.weights], inputs)
             hidden, outputs = (each.float().nan_to_num(0, 0, 0).cpu().numpy() for each in both)
-        return np.ascontiguousarray(hidden), outputs
+        return np.ascontiguousarray(hidden), np.ascontiguousarray(outputs)

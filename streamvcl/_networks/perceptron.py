@@ -1,9 +1,10 @@
 """The built-in network: a ReLU perceptron that grows with the features and the outputs.
 
-It has a forward pass for training, one for many sets of weights, and one for a single row. Each
+It has a forward pass for training, one for many sets of weights, and one for a few rows. Each
 earns its place in `demos/measure/twins.py`, and a test holds them equal.
 """
 
+import math
 from contextlib import AbstractContextManager
 from functools import cached_property
 from itertools import pairwise
@@ -19,16 +20,28 @@ from streamvcl._shared.layout import Block, GradientFactors, Layout, join
 from streamvcl._shared.randomness import normal
 
 LINEAR_RANGE = 8.0
+FEW_PRODUCTS = 2**19
 
 
+@compiled
 def compress(x: np.ndarray) -> np.ndarray:
-    """Continue logarithmically past +-8: scalers emit huge values on nearly constant features."""
-    if len(x) == 1 and np.vdot(x, x) <= LINEAR_RANGE**2:  # the quickest test of a single row
-        return x
-    if x.max(initial=0) <= LINEAR_RANGE and x.min(initial=0) >= -LINEAR_RANGE:
-        return x
-    clipped = x.clip(-LINEAR_RANGE, LINEAR_RANGE)
-    return clipped + np.copysign(np.log1p(np.abs(x - clipped)), x)
+    """Continue logarithmically past +-8: scalers emit huge values on nearly constant features.
+
+    It takes float32 rows, and makes a copy in which missing values are 0.
+    """
+    out = np.empty(x.shape, np.float32)
+    for i in range(len(x)):
+        unusual = 0
+        for j in range(x.shape[1]):
+            out[i, j] = x[i, j]
+            unusual += not abs(x[i, j]) <= LINEAR_RANGE
+        for j in range(x.shape[1] if unusual else 0):
+            if abs(x[i, j]) > LINEAR_RANGE:
+                size = LINEAR_RANGE + math.log1p(abs(x[i, j]) - LINEAR_RANGE)
+                out[i, j] = math.copysign(size, x[i, j])
+            elif math.isnan(x[i, j]):
+                out[i, j] = 0
+    return out
 
 
 class Perceptron:
@@ -117,38 +130,65 @@ class Perceptron:
 
 
 class PerceptronEnsemble(Ensemble):
-    """A single row takes compiled loops: torch's overhead would be most of its cost."""
+    """A few rows take compiled loops: torch's overhead would be most of their cost."""
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return self._one_row(x)[1][:, None] if len(x) == 1 else super().__call__(x)
+        if len(x) > self._few:
+            return super().__call__(x)
+        return _forward(x, *self._packed)[1]
 
     def with_hidden(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._one_row(x) if len(x) == 1 else super().with_hidden(x)
-
-    def _one_row(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each network's last hidden layer and outputs."""
-        h = compress(x).copy()
-        for layer in self._by_input[:-1]:
-            h = _layer(h, layer, 0.0)
-        return (h if len(self.weights) > 1 else h[:, :0]), _layer(h, self._by_input[-1], -np.inf)
+        if len(x) > self._few:
+            return super().with_hidden(x)
+        hidden, outputs = _forward(x, *self._packed)
+        return hidden, outputs[0]
 
     @cached_property
-    def _by_input(self) -> list[np.ndarray]:
-        return [weight.mT.cpu().numpy().copy() for weight in self.weights]
+    def _few(self) -> int:
+        return max(FEW_PRODUCTS // sum(block.numel() for block in self.weights), 1)
+
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first layer by input, each sample's later layers in one line, and their widths."""
+        first, *later = (block.cpu().numpy() for block in self.weights)
+        samples, _, inputs = first.shape
+        lines = [block.reshape(samples, -1) for block in (first[:, :0], *later)]
+        widths = np.array([block.shape[1] for block in self.weights])
+        return first.reshape(-1, inputs).T.copy(), np.concatenate(lines, 1), widths
 
 
 @compiled
-def _layer(x: np.ndarray, weights: np.ndarray, floor: float) -> np.ndarray:
-    """max(`floor`, [1, x] weights) for each sample. `x` has a line for each, or one for all."""
-    samples, inputs, units = weights.shape
-    out = np.zeros((samples, units), np.float32)
-    for sample in range(samples):
-        line = x[sample % len(x)]
-        for j in range(inputs):
-            value = line[j - 1] if j else np.float32(1)
-            if value != 0:  # most of a text's features, and half of the hidden units
-                for unit in range(units):
-                    out[sample, unit] += value * weights[sample, j, unit]
-        for unit in range(units):
-            out[sample, unit] = max(out[sample, unit], floor)
-    return out
+def _forward(
+    x: np.ndarray, first: np.ndarray, later: np.ndarray, widths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's last hidden layer in the first network, and samples by rows by outputs."""
+    x, samples, layers = compress(x), len(later), len(widths)
+    hidden = np.empty((len(x), widths[-2] if layers > 1 else 0), np.float32)
+    outputs = np.empty((samples, len(x), widths[-1]), np.float32)
+    sums, h = np.empty(first.shape[1], np.float32), np.empty((layers, max(widths)), np.float32)
+    for i in range(len(x)):
+        for unit in range(len(sums)):
+            sums[unit] = first[0, unit]
+        for j in range(x.shape[1]):
+            value = x[i, j]
+            if value != 0:  # most of a text's features are
+                for unit in range(len(sums)):
+                    sums[unit] += value * first[1 + j, unit]
+        for sample in range(samples):
+            own, at = sums[sample * widths[0] :], 0
+            for unit in range(widths[0]):
+                h[0, unit] = own[unit]
+            for layer in range(1, layers):
+                inputs = widths[layer - 1]
+                for j in range(inputs):
+                    h[layer - 1, j] = max(h[layer - 1, j], np.float32(0))
+                for unit in range(widths[layer]):
+                    total, line = later[sample, at], later[sample, at + 1 :]
+                    for j in range(inputs):
+                        total += h[layer - 1, j] * line[j]
+                    h[layer, unit], at = total, at + 1 + inputs
+            for unit in range(widths[-1]):
+                outputs[sample, i, unit] = h[layers - 1, unit]
+            for unit in range(0 if sample else hidden.shape[1]):
+                hidden[i, unit] = h[layers - 2, unit]
+    return hidden, outputs

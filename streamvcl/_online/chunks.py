@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import Rows, widen, zero_missing
+from streamvcl._shared.rows import Rows, widen
 
 LEAST = 256
 
@@ -56,11 +56,10 @@ class Pending:
         return replace(rows, x=np.ascontiguousarray(widen(rows.x[:, :width], width)))
 
     def row(self, at: int) -> Rows:
-        """With 0 where a value is missing. It may be a view."""
+        """It may be a view."""
         block = bisect_right(self.starts, at) - 1
         row, at = self.blocks[block], at - self.starts[block]
-        row = row if len(row.y) == 1 else row[at : at + 1]
-        return Rows(zero_missing(row.x), row.y, row.w)
+        return row if len(row.y) == 1 else row[at : at + 1]
 
     def compacted(self) -> Self:
         """A copy, so that the tail of a large batch does not keep the whole batch alive."""

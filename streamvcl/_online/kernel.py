@@ -1,4 +1,7 @@
-"""The per-row arithmetic of short-term evidence, compiled. `short_term` says what it is for."""
+"""The per-row arithmetic of short-term evidence, compiled. `short_term` says what it is for.
+
+Each entry point takes rows, their last hidden layer and the mean network's logits, in float32.
+"""
 
 import math
 from typing import NamedTuple
@@ -21,7 +24,7 @@ MOMENTS_LIFE = 1000.0
 WIDEST_Z = 5.0
 
 # A row's cues of how it relates to the newest rows. One for each column follows them.
-CUES = 12
+CUES = 10
 BIAS, SPREAD, TO_LAST, TO_LAST_8, TO_ANY, TO_OLDER, IS_NEARER, OPINION, NOVELTY = range(9)
 UNCHANGED = 0.01  # a squared change in a column that is small, in its variances
 
@@ -29,80 +32,124 @@ UNCHANGED = 0.01  # a squared change in a column that is small, in its variances
 class Recent(NamedTuple):
     """What the newest rows have left. The kernel writes to it in place."""
 
-    x: np.ndarray  # a ring of rows, with their labels and weights
-    y: np.ndarray
+    x: np.ndarray  # columns by rows: a ring of the newest, then a sample of the whole stream
+    y: np.ndarray  # of the ring
     w: np.ndarray
     counts: np.ndarray  # of the rows put in the ring, and of those that the filters have seen
-    older: np.ndarray  # a sample of the whole stream, to compare with
     moments: np.ndarray  # each column's running mean and variance
     weights: np.ndarray  # W of each filter, classes by features
     covariances: np.ndarray  # P of each filter
 
 
+Arrays = tuple[np.ndarray, ...]  # a `Recent`; a plain tuple is several times quicker to pass in
+
+
 @compiled
-def sweep(
-    recent: Recent,
+def follow(
+    arrays: Arrays,
+    x: np.ndarray,
+    hidden: np.ndarray,
+    logits: np.ndarray,
+    y: np.ndarray,
+    w: np.ndarray,
+) -> None:
+    """Learn rows in turn. For a target u, with r = exp(-1 / life), a filter's step is
+
+    k = P f / (1 / w + f.P f)
+    W <- r (W + k (u - W f))
+    P <- r^2 (P - k (P f)^T) + (1 - r^2) (variance / len(f)) I
+    """
+    recent = Recent(*arrays)
+    W, P = recent.weights, recent.covariances
+    d, p = P.shape[1], np.empty(logits.shape[1])
+    f, Pf = np.ones(d, np.float32), np.empty(d, np.float32)
+    for i in range(len(x)):
+        for c in range(len(p)):
+            p[c] = logits[i, c]
+        _softmax(p)
+        _features(recent.moments, x[i], hidden[i], f)
+        for which in range(2):
+            gain = 1 / (1 / min(w[i], HEAVIEST) + _variance(P[which], f, Pf))
+            r = np.float32(math.exp(-1 / LIVES[which]))
+            for c in range(len(p)):
+                target = (c == y[i]) - which * p[c]
+                step = np.float32(gain * (target - _dot(W[which, c], f)))
+                for j in range(d):
+                    W[which, c, j] = r * (W[which, c, j] + step * Pf[j])
+            for j in range(d):
+                k = np.float32(gain * Pf[j])
+                for m in range(d):
+                    P[which, j, m] = r * r * (P[which, j, m] - k * Pf[m])
+            for j in range(d):
+                P[which, j, j] += (1 - r * r) * VARIANCES[which] / d
+        _remember(recent, x[i], y[i], w[i])
+
+
+@compiled
+def describe(
+    arrays: Arrays,
     x: np.ndarray,
     hidden: np.ndarray,
     logits: np.ndarray,
     y: np.ndarray,
     w: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's scores and cues. If there are labels, it learns each row after scoring it."""
+    """Each row's scores and cues. If there are labels, it follows each row after scoring it."""
+    recent = Recent(*arrays)
     scores = np.zeros((len(x), SCORES, logits.shape[1]))
     cues = np.zeros((len(x), CUES + recent.moments.shape[1]))
-    f, Pf = np.ones(recent.weights.shape[2]), np.ones(recent.weights.shape[2])
-    p = np.ones(logits.shape[1])
+    d, p = recent.weights.shape[2], np.empty(logits.shape[1])
+    f, Pf = np.ones(d, np.float32), np.empty(d, np.float32)
     for i in range(len(x)):
-        log_total = _softmax(logits[i], p)
         for c in range(len(p)):
-            scores[i, NETWORK, c] = logits[i, c] - log_total
+            p[c] = scores[i, NETWORK, c] = logits[i, c]
+        _softmax(p)
         _vote(recent, x[i], p, scores[i], cues[i])
         _features(recent.moments, x[i], hidden[i], f)
         for which in range(2):
-            W, P, output = recent.weights[which], recent.covariances[which], scores[i, FILTERS + which]
-            _product(W, f, output)
-            variance = _product(P, f, Pf)
-            cues[i, NOVELTY + which] = math.log(variance)
-            if len(y):
-                gain = 1 / (1 / min(w[i], HEAVIEST) + variance)
-                r = math.exp(-1 / LIVES[which])
-                for c in range(len(W)):
-                    target = (c == y[i]) - which * p[c]
-                    _shrink(W[c], gain * (target - output[c]), Pf, r)
-                for j in range(len(P)):
-                    _shrink(P[j], -gain * Pf[j], Pf, r * r)
-                    P[j, j] += (1 - r * r) * VARIANCES[which] / len(P)
+            for c in range(len(p)):
+                scores[i, FILTERS + which, c] = _dot(recent.weights[which, c], f)
+            cues[i, NOVELTY + which] = math.log(_variance(recent.covariances[which], f, Pf))
         if len(y):
-            _remember(recent, x[i], y[i], w[i])
+            row = slice(i, i + 1)
+            follow(arrays, x[row], hidden[row], logits[row], y[row], w[row])
     return scores, cues
 
 
 @compiled
 def blend(
-    logits: np.ndarray, scores: np.ndarray, cues: np.ndarray, mixes: np.ndarray, gate: np.ndarray
+    arrays: Arrays,
+    x: np.ndarray,
+    hidden: np.ndarray,
+    logits: np.ndarray,
+    mixes: np.ndarray,
+    gate: np.ndarray,
+    sampled: np.ndarray,
 ) -> None:
-    """Turn each sampled network's `logits` into log sum_kinds p(kind) softmax(its mix . scores)."""
-    samples, rows, classes = logits.shape
-    odds, shares = np.ones(len(mixes)), np.ones(len(mixes))
-    rest, mixed, p = np.ones(classes), np.ones(classes), np.ones(classes)
+    """Turn each `sampled` network's logits into log sum_kinds p(kind) softmax(its mix . scores)."""
+    scores, cues = describe(arrays, x, hidden, logits, arrays[1][:0], arrays[2][:0])
+    samples, rows, classes = sampled.shape
+    shares, rest, p = np.empty(len(mixes)), np.empty((len(mixes), classes)), np.empty(classes)
+    total = np.empty(classes)
     for i in range(rows):
-        total = np.zeros((samples, classes))
-        _product(gate, cues[i], odds)
-        _softmax(odds, shares)
         for kind in range(len(mixes)):
+            shares[kind] = 0
+            for cue in range(cues.shape[1]):
+                shares[kind] += gate[kind, cue] * cues[i, cue]
             for c in range(classes):
-                rest[c] = 0
+                rest[kind, c] = 0
                 for score in range(NETWORK + 1, SCORES):
-                    rest[c] += mixes[kind, score] * scores[i, score, c]
-            for s in range(samples):
+                    rest[kind, c] += mixes[kind, score] * scores[i, score, c]
+        _softmax(shares)
+        for sample in range(samples):
+            for kind in range(len(mixes)):
                 for c in range(classes):
-                    mixed[c] = mixes[kind, NETWORK] * logits[s, i, c] + rest[c]
-                _softmax(mixed, p)
-                _shrink(total[s], shares[kind], p, 1.0)
-        for s in range(samples):
+                    p[c] = mixes[kind, NETWORK] * sampled[sample, i, c] + rest[kind, c]
+                _softmax(p)
+                for c in range(classes):
+                    total[c] = (total[c] if kind else 1e-300) + shares[kind] * p[c]
             for c in range(classes):
-                logits[s, i, c] = math.log(total[s, c] + 1e-300)
+                sampled[sample, i, c] = math.log(total[c])
 
 
 @compiled
@@ -110,23 +157,28 @@ def _vote(
     recent: Recent, x: np.ndarray, p: np.ndarray, scores: np.ndarray, cues: np.ndarray
 ) -> None:
     """The four votes, and the cues that come from the same distances."""
-    room, count = len(recent.y), min(recent.counts[0], len(recent.y))
-    newest, fast, slow = (recent.counts[0] - 1) % room, 1.0, 1.0
-    total, least, least_of_8, last = 0.0, math.inf, math.inf, math.inf
+    past, labels, weights, counts, moments = recent[:5]
+    room, count = len(labels), min(counts[0], len(labels))
+    cues[BIAS] = 1
+    if not count:
+        return
+    squares = np.zeros(past.shape[1], np.float32)
+    for j in range(len(x)):
+        for at in range(len(squares)):
+            squares[at] += (x[j] - past[j, at]) * (x[j] - past[j, at])
+
+    newest, fast, slow = (counts[0] - 1) % room, 1.0, 1.0
+    total, least, least_of_8 = 0.0, math.inf, math.inf
     for age in range(count):
-        at = newest - age  # negative indices close the ring
-        label, weight, square = recent.y[at], recent.w[at], _square(x, recent.x[at])
+        at = newest - age + room * (age > newest)
+        label, weight, square = labels[at], weights[at], squares[at] + 1e-4
         scores[FAST_VOTE, label] += weight * fast
         scores[SLOW_VOTE, label] += weight * slow
         scores[NEAREST_VOTE, label] += weight / (square * square * square)
         fast, slow = fast * FAST_FADING, slow * SLOW_FADING
         total, least = total + square, min(least, square)
-        least_of_8, last = least if age < 8 else least_of_8, last if age else square
-
-    cues[BIAS] = 1
-    if not count:
-        return
-    scores[LAST_LABEL, recent.y[newest]] = 1
+        least_of_8 = least if age < 8 else least_of_8
+    scores[LAST_LABEL, labels[newest]] = 1
     for vote in range(FAST_VOTE, NEAREST_VOTE + 1):
         votes = 1e-300
         for c in range(len(p)):
@@ -139,17 +191,17 @@ def _vote(
         scores[SLOW_VOTE, c] = math.log(scores[SLOW_VOTE, c] + RAREST)  # a prior, so a logarithm
     cues[OPINION] = math.log(opinion)
 
-    mean = total / count
+    mean, last = total / count, squares[newest] + 1e-4
     cues[SPREAD], cues[TO_ANY] = math.log(mean), math.log(least / mean)
     cues[TO_LAST], cues[TO_LAST_8] = math.log(last / mean), math.log(least_of_8 / mean)
-    if len(recent.older):
+    if len(squares) > room:
         older = math.inf
-        for at in range(len(recent.older)):
-            older = min(older, _square(x, recent.older[at]))
+        for at in range(room, len(squares)):
+            older = min(older, squares[at] + 1e-4)
         cues[TO_OLDER] = math.log(older / mean)
         cues[IS_NEARER] = math.tanh(2 * math.log(older / least))
-    for j in range(recent.moments.shape[1]):
-        change = (x[j] - recent.x[newest, j]) ** 2 / (recent.moments[1, j] + 1e-12)
+    for j in range(moments.shape[1]):
+        change = (x[j] - past[j, newest]) ** 2 / (moments[1, j] + 1e-12)
         cues[CUES + j] = 0.1 * math.log((change + UNCHANGED) / (change + 1))
 
 
@@ -165,13 +217,14 @@ def _features(moments: np.ndarray, x: np.ndarray, hidden: np.ndarray, f: np.ndar
 
 @compiled
 def _remember(recent: Recent, x: np.ndarray, label: int, weight: float) -> None:
-    at = recent.counts[0] % len(recent.y)
-    recent.y[at], recent.w[at] = label, weight
+    past, labels, weights, counts, moments = recent[:5]
+    at = counts[0] % len(labels)
+    labels[at], weights[at] = label, weight
     for j in range(len(x)):
-        recent.x[at, j] = x[j]
-    recent.counts[0] += 1
-    recent.counts[1] += 1
-    rate, moments = 1 / min(recent.counts[1], MOMENTS_LIFE), recent.moments
+        past[j, at] = x[j]
+    counts[0] += 1
+    counts[1] += 1
+    rate = 1 / min(counts[1], MOMENTS_LIFE)
     for j in range(moments.shape[1]):
         offset = x[j] - moments[0, j]
         moments[0, j] += rate * offset
@@ -179,43 +232,33 @@ def _remember(recent: Recent, x: np.ndarray, label: int, weight: float) -> None:
 
 
 @compiled
-def _square(a: np.ndarray, b: np.ndarray) -> float:
-    """The squared distance, kept from zero."""
+def _variance(P: np.ndarray, f: np.ndarray, Pf: np.ndarray) -> float:
+    """f.P f, leaving P f in `Pf`. P is symmetric, and a ReLU's outputs are often 0."""
+    for m in range(len(f)):
+        Pf[m] = 0
+    for j in range(len(f)):
+        value = f[j]
+        if value != 0:
+            for m in range(len(f)):
+                Pf[m] += value * P[j, m]
+    return max(_dot(f, Pf), 1e-6)
+
+
+@compiled
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = np.float32(0)
     for j in range(len(a)):
-        total += (a[j] - b[j]) * (a[j] - b[j])
-    return float(total) + 1e-4
+        total += a[j] * b[j]
+    return float(total)
 
 
 @compiled
-def _product(matrix: np.ndarray, vector: np.ndarray, out: np.ndarray) -> float:
-    """out = matrix vector. Returns vector . out, if the matrix is square."""
-    form = 0.0
-    for i in range(len(matrix)):
-        total = 0.0
-        for j in range(len(vector)):
-            total += matrix[i, j] * vector[j]
-        out[i] = total
-        form += total * vector[min(i, len(vector) - 1)]
-    return form
-
-
-@compiled
-def _shrink(row: np.ndarray, times: float, vector: np.ndarray, r: float) -> None:
-    """row <- r (row + times vector)"""
-    for j in range(len(row)):
-        row[j] = r * (row[j] + times * vector[j])
-
-
-@compiled
-def _softmax(logits: np.ndarray, out: np.ndarray) -> float:
-    """Returns the log of the sum of exponentials."""
+def _softmax(values: np.ndarray) -> None:
     top, total = -math.inf, 0.0
-    for logit in logits:
-        top = max(top, logit)
-    for c in range(len(logits)):
-        out[c] = math.exp(logits[c] - top)
-        total += out[c]
-    for c in range(len(logits)):
-        out[c] /= total
-    return top + math.log(total)
+    for c in range(len(values)):
+        top = max(top, values[c])
+    for c in range(len(values)):
+        values[c] = 1.0 if values[c] == top else math.exp(values[c] - top)
+        total += values[c]
+    for c in range(len(values)):
+        values[c] /= total

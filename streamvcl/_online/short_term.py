@@ -43,8 +43,8 @@ class Filters(NamedTuple):
 
     rows: int = 0
     moments: np.ndarray = np.zeros((2, 0))
-    weights: np.ndarray = np.zeros((2, 0, 0))
-    covariances: np.ndarray = np.zeros((2, 0, 0))
+    weights: np.ndarray = np.zeros((2, 0, 0), np.float32)
+    covariances: np.ndarray = np.zeros((2, 0, 0), np.float32)
 
 
 class ShortTerm(NamedTuple):
@@ -70,7 +70,7 @@ class ShortTerm(NamedTuple):
         # Asked before the layer follows them, the chunk's own rows are examples of late ones.
         late = _spaced(rows[min(LEAST_LAG, len(rows) // 2) :], EXAMPLES)
         old = _spaced(_held(snapshot)[1::2], min(EXAMPLES, len(rows)))
-        examples = {LATE: (late, *layer.ask(late.x)), NEXT: (rows, *layer.follow(rows))}
+        examples = {LATE: (late, *layer.ask(late.x)), NEXT: (rows, *layer.test_and_follow(rows))}
         if old:
             examples[UNRELATED] = (old, *layer.ask(old.x))
 
@@ -109,15 +109,15 @@ class Layer:
         new = np.arange(state.filters.covariances.shape[1], d)
         covariances[:, new, new] = np.array(kernel.VARIANCES)[:, None] / d
         self.recent = kernel.Recent(
-            resized(compress(voters.x), room, width),
+            compress(np.hstack([resized(voters.x.T, width, room), resized(older.x.T, width, len(older))])),
             resized(voters.y, room),
             resized(voters.w, room),
             np.array([len(voters), state.filters.rows]),
-            resized(compress(older.x), len(older), width),
             resized(state.filters.moments, 2, columns),
             resized(state.filters.weights, 2, classes, d),
             covariances,
         )
+        self._arrays = tuple(self.recent)
 
     @property
     def filters(self) -> Filters:
@@ -125,15 +125,18 @@ class Layer:
 
     def ask(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores and cues of rows, as if each came now."""
-        return kernel.sweep(self.recent, *self._read(x), NO_LABELS, NO_WEIGHTS)
+        return kernel.describe(self._arrays, *self._read(x), NO_LABELS, NO_WEIGHTS)
 
-    def follow(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Learn rows in turn. Returns the scores and cues that each had just before."""
-        return kernel.sweep(self.recent, *self._read(rows.x), rows.y, rows.w)
+    def test_and_follow(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and cues that each row had just before it was followed."""
+        return kernel.describe(self._arrays, *self._read(rows.x), rows.y, rows.w)
+
+    def follow(self, row: Rows) -> None:
+        kernel.follow(self._arrays, *self._read(row.x), row.y, row.w)
 
     def blend(self, logits: np.ndarray, x: np.ndarray) -> None:
         """Adjust `logits`, samples by rows by classes, in place."""
-        kernel.blend(logits, *self.ask(x), *self._weights)
+        kernel.blend(self._arrays, *self._read(x), *self._weights, logits)
 
     @cached_property
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
@@ -149,13 +152,13 @@ class Layer:
     def _read(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, their last hidden layer and the mean network's logits, as the kernel wants."""
         width, classes = self.shape
-        x = resized(compress(x), len(x), width)
+        x = x if x.shape[1] == width else resized(x, len(x), width)
         if self.snapshot is None:
-            return x, np.zeros((len(x), 0), np.float32), np.zeros((len(x), classes))
+            return compress(x), x[:, :0].copy(), np.zeros((len(x), classes), np.float32)
         hidden, logits = self.snapshot.with_hidden(x, classes)
         if hidden.shape[1] > MOST_UNITS:
             hidden = hidden[:, :: math.ceil(hidden.shape[1] / MOST_UNITS)].copy()
-        return x, hidden, logits
+        return compress(x), hidden, logits
 
 
 def _reach(features: int) -> int:
@@ -182,4 +185,4 @@ def _no_rows() -> Rows:
 
 
 def _spaced(rows: Rows, most: int) -> Rows:
-    return rows[:: max(math.ceil(len(rows) / most), 1)]
+    return rows[np.arange(0, len(rows), max(math.ceil(len(rows) / most), 1))]

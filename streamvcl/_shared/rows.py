@@ -22,9 +22,11 @@ class Rows:
     @classmethod
     def join(cls, parts: Sequence[Self], missing: float = 0.0) -> Self:
         """Copy `parts` into one block. Older rows lack the newer features."""
-        width = max(part.x.shape[1] for part in parts)
+        blocks = [part.x for part in parts]
+        if len(widths := {x.shape[1] for x in blocks}) > 1:
+            blocks = [widen(x, max(widths), missing) for x in blocks]
         return cls(
-            np.concatenate([widen(part.x, width, missing) for part in parts]),
+            np.concatenate(blocks),
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.w for part in parts]),
         )

@@ -53,7 +53,7 @@ class Snapshot:
         Features that came after this snapshot are ignored, and outputs that it lacks are 0.
         """
         ensemble = self._mean if at_mean else self._ensemble
-        return _as_wide_as(ensemble(self._readable(x)), outputs)
+        return _as_wide_as(ensemble(self._readable(x)), outputs).astype(float, order="C")
 
     def with_hidden(self, x: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
         """The mean network's last hidden layer, and its rows by `outputs`."""
@@ -132,6 +132,4 @@ class Snapshot:
 
 
 def _as_wide_as(values: np.ndarray, outputs: int) -> np.ndarray:
-    if values.shape[-1] != outputs:
-        values = resized(values, *values.shape[:-1], outputs)
-    return values.astype(float, order="C")
+    return values if values.shape[-1] == outputs else resized(values, *values.shape[:-1], outputs)
