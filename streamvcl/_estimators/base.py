@@ -24,6 +24,7 @@ from streamvcl._storage.tree import Document, migrated, read_section, to_documen
 
 Row = Mapping[Any, Any]
 ROWS_AT_ONCE = 512
+UNIT_WEIGHT = np.ones(1, np.float32)
 
 
 class ContinualEstimator(base.Estimator, Generic[T]):
@@ -48,7 +49,11 @@ class ContinualEstimator(base.Estimator, Generic[T]):
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0, *, task: Hashable = None) -> None:
         """Buffer a row, and update if it ends a chunk. A row of weight 0 is ignored."""
-        self._learn(tables.read_row(x), [self._encoding.targets.read_one(y)], w, task)
+        table, targets = tables.read_row(x), [self._encoding.targets.read_one(y)]
+        if task is None and type(w) is float and w == 1:  # most calls, in short
+            self._engine.add(self._encoding.encode(table, targets, UNIT_WEIGHT, None))
+        else:
+            self._learn(table, targets, w, task)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0, *, task: Any = None) -> None:
         """Buffer a frame, array or tensor of rows. A refused batch changes nothing.

@@ -61,8 +61,14 @@ class Ensemble:
             inputs = self.network.inputs(x, self.weights[0].device)
             return self.network.outputs(self.weights, inputs).cpu().numpy()
 
-    def with_hidden(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The first network's last hidden layer and its outputs. What is not finite is 0."""
+    def with_hidden(self, x: np.ndarray, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The first network's last hidden layer and its outputs. What is not finite is 0.
+
+        The first `singly` rows get the bits that each would get alone. A batch rounds differently.
+        """
+        if singly:
+            parts = [self.with_hidden(part) for part in np.split(x, range(1, singly + 1))]
+            return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
         with self.network.context(self.seed):
             inputs = self.network.inputs(x, self.weights[0].device)
             both = self.network.with_hidden([block[0] for block in self.weights], inputs)

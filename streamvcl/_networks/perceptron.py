@@ -137,9 +137,9 @@ class PerceptronEnsemble(Ensemble):
             return super().__call__(x)
         return _forward(x, *self._packed)[1]
 
-    def with_hidden(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if len(x) > self._few:
-            return super().with_hidden(x)
+    def with_hidden(self, x: np.ndarray, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        if len(x) - singly > self._few:
+            return super().with_hidden(x, singly)
         hidden, outputs = _forward(x, *self._packed)
         return hidden, outputs[0]
 

@@ -9,9 +9,11 @@ from typing import Self
 import numpy as np
 
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import Rows, widen
+from streamvcl._shared.rows import NO_ROWS, Rows, widen
 
-LEAST = 256
+LEAST = 1024
+GROWTH = 8
+ROOT = 2
 
 
 def chunk_length(mean: int, seed: int, update: int) -> int:
@@ -24,7 +26,8 @@ def default_chunk_size(weights: int, features: int, rows_learned: float) -> int:
     """Short at first, so that the first rows are learned at once; then as the network's size."""
     by_size = min(max(weights // 48, LEAST), 2048)
     by_memory = max(2**24 // max(features, 1), 16)
-    return min(by_size, by_memory, 4 + math.ceil(rows_learned / 16))
+    by_age = 4 + math.ceil(ROOT * math.sqrt(rows_learned) + rows_learned / GROWTH)
+    return min(by_size, by_memory, by_age)
 
 
 class Pending:
@@ -33,14 +36,12 @@ class Pending:
     def __init__(self, blocks: list[Rows]) -> None:
         self.blocks = [block for block in blocks if len(block)]
         self.starts = [0, *accumulate(map(len, self.blocks))]
-
-    @property
-    def size(self) -> int:
-        return self.starts[-1]
+        self.size = self.starts[-1]
 
     def add(self, rows: Rows) -> None:
+        self.size += len(rows.y)
         self.blocks.append(rows)
-        self.starts.append(self.starts[-1] + len(rows.y))
+        self.starts.append(self.size)
 
     def cut(self, length: int, features: int) -> tuple[Rows, Self]:
         """The first rows, and the rest."""
@@ -55,11 +56,13 @@ class Pending:
         rows.x[missing] = 0
         return replace(rows, x=np.ascontiguousarray(widen(rows.x[:, :width], width)))
 
-    def row(self, at: int) -> Rows:
-        """It may be a view."""
-        block = bisect_right(self.starts, at) - 1
-        row, at = self.blocks[block], at - self.starts[block]
-        return row if len(row.y) == 1 else row[at : at + 1]
+    def since(self, start: int) -> Rows:
+        """The last rows. They may be a view."""
+        if start == self.size:
+            return NO_ROWS
+        if start == self.starts[-2]:
+            return self.blocks[-1]
+        return Rows.join(self._parts(start, self.size), missing=np.nan)
 
     def compacted(self) -> Self:
         """A copy, so that the tail of a large batch does not keep the whole batch alive."""

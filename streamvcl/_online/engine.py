@@ -18,11 +18,12 @@ from streamvcl._training.objective import DivergedError
 from streamvcl._training.snapshot import Snapshot
 
 ATTEMPTS = 3  # rows that spoil this many updates in a row are dropped, or they would block the rest
-LOOK = 64  # pending rows are examined this many at a time, and may end the chunk early
+WARY_LOOK = 64
+LOOK = 128  # pending rows are examined this many at a time, and may end the chunk early
 SHORTEST_CUT = 8
 NOVEL = 0.5
 TRIAL_CHUNK = 128
-MOST_FOLLOWED = 1024
+MOST_FOLLOWED = 2048
 UNSCALED = 100.0
 LIGHT = 0.05
 
@@ -57,7 +58,7 @@ class Engine:
     pending: Pending
     _length: int  # of the chunk being filled
     _layer: Layer | None
-    _followed: range  # the pending rows that it has taken in
+    _followed: tuple[int, int]  # the pending rows that it has taken in
 
     def __init__(self, options: Options, learner: Learner, state: State, pending: Pending) -> None:
         self.options, self.learner = options, learner
@@ -69,12 +70,13 @@ class Engine:
 
     def add(self, rows: Rows) -> None:
         self.pending.add(rows)
-        if self.pending.size >= self._next_stop:
+        if self.pending.size >= self._stop:
             pending = self.pending
             while self.pending.size >= self._next_stop:
                 self._advance(self._length)
             if self.pending is not pending:
                 self.pending = self.pending.compacted()
+            self._stop = self._next_stop
 
     def flush(self) -> None:
         failures = self.state.failures
@@ -92,28 +94,27 @@ class Engine:
             values = snapshot.predict(x, outputs)
         has_rows = self.pending.size or self.state.short_term.voters
         if self.options.short_term and has_rows and len(x) and not self.learner.heads:
-            self._current_layer(snapshot.features if snapshot else x.shape[1], outputs).blend(values, x)
+            self._blend(values, x, (snapshot.features if snapshot else x.shape[1], outputs))
         return values
 
-    def _current_layer(self, width: int, classes: int) -> Layer:
-        """Brought up to date when a prediction needs it, so that learning never pays for it.
-
-        It takes one row at a time: a batch rounds differently, so earlier calls would matter.
-        """
-        layer, followed, count = self._layer, self._followed, self.pending.size
+    def _blend(self, values: np.ndarray, x: np.ndarray, shape: tuple[int, int]) -> None:
+        """The layer catches up when a prediction needs it, so that learning never pays for it."""
+        layer, (first, last), count = self._layer, self._followed, self.pending.size
         start = max(count - count % MOST_FOLLOWED - FOLLOWED_ROWS, 0)
-        if layer is None or layer.shape != (width, classes) or followed.start != start:
-            layer = Layer(self.state.short_term, self.state.snapshot, width, classes)
-            followed = range(start, start)
+        if layer is None or layer.shape != shape or first != start:
+            layer, last = Layer(self.state.short_term, self.state.snapshot, *shape), start
         self._layer = None  # in case of an interrupt
-        for at in range(followed.stop, count):
-            layer.follow(self.pending.row(at))
-        self._layer, self._followed = layer, range(start, count)
-        return layer
+        layer.blend(values, x, self.pending.since(last))
+        self._layer, self._followed = layer, (start, count)
 
     @property
     def _next_stop(self) -> int:
-        return min(self.state.examined + LOOK, self._length)
+        return min(self.state.examined + self._look, self._length)
+
+    @property
+    def _look(self) -> int:
+        concepts = self.state.concepts
+        return WARY_LOOK if concepts.trial or concepts.shelf else LOOK
 
     def _commit(self, state: State, pending: Pending) -> None:
         snapshot, mean = state.snapshot, self.options.chunk_size
@@ -127,14 +128,14 @@ class Engine:
         length = chunk_length(mean, self.learner.seed, snapshot.updates if snapshot else 0)
         self.state, self.pending = state, pending
         self._length = max(length * (1 + state.failures), state.examined)
-        self._layer, self._followed = None, range(0)
+        self._layer, self._followed, self._stop = None, (0, 0), 0
 
     def _advance(self, end: int) -> None:
         """Examine the next rows of a chunk that ends at `end`, or learn it if none is left."""
         state = self.state
         if state.examined >= end:
             return self._learn(end)
-        stop, snapshot = min(state.examined + LOOK, end), state.snapshot
+        stop, snapshot = min(state.examined + self._look, end), state.snapshot
         if snapshot is None or self.learner.heads:  # error rates would mix up the tasks
             self.state = state._replace(examined=stop)
             return

@@ -20,6 +20,7 @@ RAREST = 0.02
 LIVES = (3000.0, 100.0)
 VARIANCES = (30.0, 1.0)
 HEAVIEST = 16.0
+TINY = np.float32(1e-15)  # keeps what fades from becoming subnormal, and so very slow
 MOMENTS_LIFE = 1000.0
 WIDEST_Z = 5.0
 
@@ -75,11 +76,11 @@ def follow(
                 target = (c == y[i]) - which * p[c]
                 step = np.float32(gain * (target - _dot(W[which, c], f)))
                 for j in range(d):
-                    W[which, c, j] = r * (W[which, c, j] + step * Pf[j])
+                    W[which, c, j] = r * (W[which, c, j] + step * Pf[j]) + TINY
             for j in range(d):
                 k = np.float32(gain * Pf[j])
                 for m in range(d):
-                    P[which, j, m] = r * r * (P[which, j, m] - k * Pf[m])
+                    P[which, j, m] = r * r * (P[which, j, m] - k * Pf[m]) + TINY
             for j in range(d):
                 P[which, j, j] += (1 - r * r) * VARIANCES[which] / d
         _remember(recent, x[i], y[i], w[i])
@@ -122,12 +123,17 @@ def blend(
     x: np.ndarray,
     hidden: np.ndarray,
     logits: np.ndarray,
+    y: np.ndarray,
+    w: np.ndarray,
     mixes: np.ndarray,
     gate: np.ndarray,
     sampled: np.ndarray,
 ) -> None:
-    """Turn each `sampled` network's logits into log sum_kinds p(kind) softmax(its mix . scores)."""
-    scores, cues = describe(arrays, x, hidden, logits, arrays[1][:0], arrays[2][:0])
+    """Follow the first rows, which have labels. For the others, turn each `sampled` network's
+    logits into log sum_kinds p(kind) softmax(its mix . scores)."""
+    n = len(y)
+    follow(arrays, x[:n], hidden[:n], logits[:n], y, w)
+    scores, cues = describe(arrays, x[n:], hidden[n:], logits[n:], y[:0], w[:0])
     samples, rows, classes = sampled.shape
     shares, rest, p = np.empty(len(mixes)), np.empty((len(mixes), classes)), np.empty(classes)
     total = np.empty(classes)

@@ -19,7 +19,7 @@ import numpy as np
 from streamvcl._networks.perceptron import compress
 from streamvcl._online import kernel
 from streamvcl._online.choice import HALF_LIFE, Choice
-from streamvcl._shared.rows import Rows, resized, widen
+from streamvcl._shared.rows import NO_ROWS, Rows, as_wide_as, resized
 from streamvcl._training.snapshot import Snapshot
 
 MOST_ROWS = 128  # that vote, and as many older ones to compare with
@@ -35,7 +35,6 @@ CAUTION = 0.7
 FIRST_MIX = Choice(np.array([1.0, 0, 0, 0, 2, 0, 0]))
 THIRD = True
 MASK = np.ones(100)
-NO_LABELS, NO_WEIGHTS = np.zeros(0, np.int64), np.zeros(0, np.float32)
 
 
 class Filters(NamedTuple):
@@ -102,7 +101,7 @@ class Layer:
     def __init__(self, state: ShortTerm, snapshot: Snapshot | None, width: int, classes: int):
         self.state, self.snapshot, self.shape = state, snapshot, (width, classes)
         room, columns = _reach(width), width if width <= MOST_COLUMNS else 0
-        voters = (state.voters or _no_rows())[-room:]
+        voters = (state.voters or NO_ROWS)[-room:]
         older = _spaced(_held(snapshot)[::2], room)
         d = 1 + self._read(np.zeros((1, width), np.float32))[1].shape[1] + columns
         covariances = resized(state.filters.covariances, 2, d, d)
@@ -125,18 +124,18 @@ class Layer:
 
     def ask(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores and cues of rows, as if each came now."""
-        return kernel.describe(self._arrays, *self._read(x), NO_LABELS, NO_WEIGHTS)
+        return kernel.describe(self._arrays, *self._read(x), NO_ROWS.y, NO_ROWS.w)
 
     def test_and_follow(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The scores and cues that each row had just before it was followed."""
         return kernel.describe(self._arrays, *self._read(rows.x), rows.y, rows.w)
 
-    def follow(self, row: Rows) -> None:
-        kernel.follow(self._arrays, *self._read(row.x), row.y, row.w)
-
-    def blend(self, logits: np.ndarray, x: np.ndarray) -> None:
-        """Adjust `logits`, samples by rows by classes, in place."""
-        kernel.blend(self._arrays, *self._read(x), *self._weights, logits)
+    def blend(self, logits: np.ndarray, x: np.ndarray, newer: Rows) -> None:
+        """Follow the `newer` rows. Then adjust `logits`, samples by rows by classes, in place."""
+        width = self.shape[0]
+        x = np.concatenate((as_wide_as(newer.x, width), as_wide_as(x, width)))
+        read = self._read(x, singly=len(newer.y))  # or earlier predictions would change the bits
+        kernel.blend(self._arrays, *read, newer.y, newer.w, *self._weights, logits)
 
     @cached_property
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
@@ -149,16 +148,16 @@ class Layer:
         gate[:, kernel.BIAS] += PRIOR + [0, 0, CAUTION * state.contrast]
         return mixes, gate
 
-    def _read(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _read(self, x: np.ndarray, singly: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, their last hidden layer and the mean network's logits, as the kernel wants."""
         width, classes = self.shape
-        x = x if x.shape[1] == width else resized(x, len(x), width)
+        x = as_wide_as(x, width)
         if self.snapshot is None:
             return compress(x), x[:, :0].copy(), np.zeros((len(x), classes), np.float32)
-        hidden, logits = self.snapshot.with_hidden(x, classes)
+        hidden, logits = self.snapshot.mean_network.with_hidden(x, singly)
         if hidden.shape[1] > MOST_UNITS:
             hidden = hidden[:, :: math.ceil(hidden.shape[1] / MOST_UNITS)].copy()
-        return compress(x), hidden, logits
+        return compress(x), hidden, as_wide_as(logits, classes)
 
 
 def _reach(features: int) -> int:
@@ -177,11 +176,7 @@ def _newest(earlier: Rows | None, rows: Rows, count: int) -> Rows | None:
 
 
 def _held(snapshot: Snapshot | None) -> Rows:
-    return snapshot.buffer.rows if snapshot and snapshot.buffer else _no_rows()
-
-
-def _no_rows() -> Rows:
-    return Rows(np.zeros((0, 0), np.float32), NO_LABELS, NO_WEIGHTS)
+    return snapshot.buffer.rows if snapshot and snapshot.buffer else NO_ROWS
 
 
 def _spaced(rows: Rows, most: int) -> Rows:

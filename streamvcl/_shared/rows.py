@@ -32,6 +32,9 @@ class Rows:
         )
 
 
+NO_ROWS = Rows(np.zeros((0, 0), np.float32), np.zeros(0, np.int64), np.zeros(0, np.float32))
+
+
 def widen(x: np.ndarray, width: int, missing: float = 0.0) -> np.ndarray:
     if x.shape[1] == width:
         return x
@@ -47,6 +50,11 @@ def resized(array: np.ndarray, *shape: int) -> np.ndarray:
     shared, result = tuple(map(slice, map(min, array.shape, shape))), np.zeros(shape, array.dtype)
     result[shared] = array[shared]
     return result
+
+
+def as_wide_as(array: np.ndarray, width: int) -> np.ndarray:
+    """Cut or padded along its last axis, if it must be."""
+    return array if array.shape[-1] == width else resized(array, *array.shape[:-1], width)
 
 
 def zero_missing(x: np.ndarray) -> np.ndarray:

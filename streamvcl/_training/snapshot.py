@@ -14,7 +14,7 @@ from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.devices import moved
 from streamvcl._shared.layout import Layout, size, split
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import resized
+from streamvcl._shared.rows import as_wide_as
 from streamvcl._training.parts.families import Family
 from streamvcl._training.replay import ReplayBuffer
 
@@ -52,13 +52,8 @@ class Snapshot:
 
         Features that came after this snapshot are ignored, and outputs that it lacks are 0.
         """
-        ensemble = self._mean if at_mean else self._ensemble
-        return _as_wide_as(ensemble(self._readable(x)), outputs).astype(float, order="C")
-
-    def with_hidden(self, x: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
-        """The mean network's last hidden layer, and its rows by `outputs`."""
-        hidden, values = self._mean.with_hidden(self._readable(x))
-        return hidden, _as_wide_as(values, outputs)
+        values = (self.mean_network if at_mean else self._ensemble)(as_wide_as(x, self.features))
+        return as_wide_as(values, outputs).astype(float, order="C")
 
     @property
     def layout(self) -> Layout:
@@ -92,7 +87,8 @@ class Snapshot:
     def holding(self, buffer: ReplayBuffer | None) -> Self:
         """With these replayed rows, less the features that came after it."""
         if buffer:
-            buffer = buffer._replace(rows=replace(buffer.rows, x=self._readable(buffer.rows.x)))
+            x = as_wide_as(buffer.rows.x, self.features)
+            buffer = buffer._replace(rows=replace(buffer.rows, x=x))
         return replace(self, buffer=buffer)
 
     def holding_at_most(self, rows: int) -> Self:
@@ -102,11 +98,8 @@ class Snapshot:
         names = "likelihood", "window", "eigenbasis", "refined"
         return replace(self, **{name: moved(getattr(self, name), device) for name in names})
 
-    def _readable(self, x: np.ndarray) -> np.ndarray:
-        return x if x.shape[1] == self.features else resized(x, len(x), self.features)
-
     @cached_property
-    def _mean(self) -> Ensemble:
+    def mean_network(self) -> Ensemble:
         return self._draw(0)
 
     @cached_property
@@ -129,7 +122,3 @@ class Snapshot:
                 weights = family.sample(posterior, samples, eigenbasis, rng)
             blocks = [block.contiguous() for block in split(weights, self.layout)]
         return network.ensemble(blocks, network_seed)
-
-
-def _as_wide_as(values: np.ndarray, outputs: int) -> np.ndarray:
-    return values if values.shape[-1] == outputs else resized(values, *values.shape[:-1], outputs)
