@@ -76,7 +76,8 @@ class Alarm(NamedTuple):
                 surplus = w * (wrong - (1 + 2 * usual.error_rate) / 3)
                 return int(np.append(0, surplus[: np.argmax(path > ALARM)].cumsum()).argmin())
             level = float(path[-1])
-        usual = usual.plus(x, w, wrong, USUAL_ROWS, self.was_wrong)
+        if level < ALARM / 2:  # else these rows may be the first of a change
+            usual = usual.plus(x, w, wrong, USUAL_ROWS, self.was_wrong)
         return type(self)(usual, level, bool(wrong[-1]))
 
 

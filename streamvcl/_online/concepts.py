@@ -101,17 +101,20 @@ class Concepts(NamedTuple):
         )
         now = self._replace(labels=labels, shelf=shelf)
 
+        onset = None
         if now.trial is None:
             heard = self.alarm.observe(rows.x, w, errors)
             if isinstance(heard, int):
                 before = Retired(replace(incumbent, buffer=None), self.alarm.usual)
-                return Verdict(self._replace(trial=Trial(before)), onset=heard)
-            now = now._replace(alarm=heard)
+                now, onset = now._replace(trial=Trial(before)), heard
+            else:
+                now = now._replace(alarm=heard)
         if fitting := [old for old in shelf if min(old.fit, old.lead) > DECISIVE]:
             back = max(fitting, key=lambda old: old.lead)
             now = now._replace(shelf=tuple(old for old in shelf if old is not back))
-            return Verdict(now._retire(incumbent, room, back.usual), back.snapshot, onset=0)
-        return now._try(incumbent, rows, evidence, errors, room) if now.trial else Verdict(now)
+            return Verdict(now._retire(incumbent, room, back.usual), back.snapshot, onset or 0)
+        verdict = now._try(incumbent, rows, w, errors, room) if now.trial else Verdict(now)
+        return verdict._replace(onset=onset)
 
     def _try(
         self, incumbent: Snapshot, rows: Rows, w: np.ndarray, errors: np.ndarray, room: int
@@ -119,7 +122,8 @@ class Concepts(NamedTuple):
         assert self.trial is not None
         before, newest, contradicted, challenger, lead = self.trial
         wrong = _errors(before.snapshot, rows, self.labels)
-        before = before.tested(w, wrong, errors)
+        evidence = w * before.usual.independence
+        before = before.tested(evidence, wrong, errors)
         before = before._replace(since=before.since.plus(rows.x, w, wrong, math.inf))
         if before.fit > DECISIVE:
             return Verdict(self._replace(alarm=Alarm(before.usual), trial=None))
@@ -134,7 +138,8 @@ class Concepts(NamedTuple):
             is_relabelled = contradicted > CONTRADICTED * newest.rows
 
         if challenger:
-            lead = _lead(lead, w, _errors(challenger, rows, self.labels), errors) * is_relabelled
+            challengers = _errors(challenger, rows, self.labels)
+            lead = _lead(lead, evidence, challengers, errors) * is_relabelled
         elif is_relabelled and before.since.rows >= CHALLENGE:
             challenger = before.snapshot.restarted()
         now = self._replace(trial=Trial(before, newest, contradicted, challenger, lead))

@@ -24,8 +24,6 @@ from streamvcl._training.snapshot import Predictor, Snapshot
 from streamvcl._training.solvers import PaperSolver, Solver
 from streamvcl._training.update import update
 
-RESTARTED = 1
-
 
 @dataclass(frozen=True)
 class Learner:
@@ -95,8 +93,7 @@ class Learner:
         """From 0 to 1: the share that these rows would have in all that is known of their kind."""
         if self.replay and last.buffer:
             return self.replay._novelty(last.buffer, rows)
-        has_restarted = last.updates > 0 and last.seen < RESTARTED
-        return len(rows) / (len(rows) + last.seen) if has_restarted else 0.0
+        return len(rows) / (len(rows) + last.seen) if last.updates else 0.0
 
     def sharing(self, rows: int) -> Self:
         """One that leaves `rows` of the replay budget to others."""

@@ -20,7 +20,6 @@ from streamvcl._training.solvers import Solver
 
 RATE = 0.12  # over sqrt(fan-in), unless the solver gives a rate
 MOST_EFFORT = 16  # times the fewest steps, for rows that are all new: the mean has far to go
-POWER = 1.5
 BACK_OFFS = (1.0, 0.1, 0.01, 0.001)
 TOLERATED_RISE = 0.1  # noise alone may worsen the objective by this share, plus as many nats
 
@@ -30,7 +29,7 @@ def update(
 ) -> Posterior:
     """Fit the mean, at lower rates while it diverges, then measure the precision at a sample."""
     anchor = objective.anchor
-    fewest = round(solver.min_steps * (1 + (MOST_EFFORT - 1) * novelty**POWER))
+    fewest = round(solver.min_steps * (1 + (MOST_EFFORT - 1) * novelty))
     fit = Fit(objective, solver.model_copy(update={"min_steps": fewest}), rng)
     before = float(fit.value(anchor.origin, torch.zeros_like(anchor.origin)))
     for back_off in BACK_OFFS:
