@@ -31,9 +31,9 @@ LEAST_LAG = 16
 
 NEXT, LATE, UNRELATED = range(3)
 PRIOR = np.log([0.4, 0.2, 0.4])
-CAUTION = 0.7
+CAUTION = 4
 FIRST_MIX = Choice(np.array([1.0, 0, 0, 0, 2, 0, 0]))
-THIRD = True
+NETWORK_ALONE = np.eye(kernel.SCORES)[kernel.NETWORK]
 MASK = np.ones(100)
 
 
@@ -47,7 +47,7 @@ class Filters(NamedTuple):
 
 
 class ShortTerm(NamedTuple):
-    mixes: tuple[Choice, ...] = (FIRST_MIX,) * 3
+    mixes: tuple[Choice, ...] = (FIRST_MIX,) * 2
     gate: Choice | None = None  # until it is fitted, every row is taken for the next
     contrast: float = 0.0  # the log odds by which the stream's own rows are told from unrelated
     voters: Rows | None = None  # the last rows already learned; they count towards `replay`
@@ -70,13 +70,11 @@ class ShortTerm(NamedTuple):
         late = _spaced(rows[min(LEAST_LAG, len(rows) // 2) :], EXAMPLES)
         old = _spaced(_held(snapshot)[1::2], min(EXAMPLES, len(rows)))
         examples = {LATE: (late, *layer.ask(late.x)), NEXT: (rows, *layer.test_and_follow(rows))}
-        if old:
-            examples[UNRELATED] = (old, *layer.ask(old.x))
-
         mixes = list(self.mixes)
         for kind, (some, scores, _) in examples.items():
-            if kind != UNRELATED or THIRD:
-                mixes[kind] = mixes[kind].fitted(scores, some.y, some.w / max(some.w.mean(), 1))
+            mixes[kind] = mixes[kind].fitted(scores, some.y, some.w / max(some.w.mean(), 1))
+        if old:
+            examples[UNRELATED] = (old, *layer.ask(old.x))
         gate, contrast = self._fitted_gate({kind: each[2] for kind, each in examples.items()})
         return type(self)(tuple(mixes), gate, contrast, voters, layer.filters)
 
@@ -145,8 +143,8 @@ class Layer:
             return mixes[:1], np.zeros((1, cues))
         gate = resized(state.gate.weights.reshape(-1, 2).T, 3, cues)
         # A stream with many distinct contexts is at one of them, and most other rows are not.
-        gate[:, kernel.BIAS] += PRIOR + [0, 0, CAUTION * state.contrast]
-        return mixes, gate
+        gate[:, kernel.BIAS] += PRIOR + [0, 0, min(state.contrast, math.log(CAUTION * self.shape[1]))]
+        return np.vstack([mixes, NETWORK_ALONE]), gate
 
     def _read(self, x: np.ndarray, singly: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, their last hidden layer and the mean network's logits, as the kernel wants."""

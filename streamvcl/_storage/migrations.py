@@ -59,7 +59,7 @@ def _gated(old: Node, arrays: Arrays) -> Node:
     arrays["network alone"] = np.ones(1)
     alone = _node("choice", weights={"kind": "array", "name": "network alone"})
     mix = _node("choice", weights=old["weights"], precision=old["precision"])
-    mixes = {"kind": "tuple", "items": [mix, alone, alone]}
+    mixes = {"kind": "tuple", "items": [mix, alone]}
     return _node("short-term", mixes=mixes, voters=old["voters"])
 
 
