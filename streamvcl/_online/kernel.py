@@ -25,8 +25,8 @@ MOMENTS_LIFE = 1000.0
 WIDEST_Z = 5.0
 
 # A row's cues of how it relates to the newest rows. One for each column follows them.
-CUES = 10
-BIAS, SPREAD, TO_LAST, TO_LAST_8, TO_ANY, TO_OLDER, IS_NEARER, OPINION, NOVELTY = range(9)
+CUES = 9
+BIAS, SPREAD, TO_LAST, TO_LAST_8, TO_ANY, TO_OLDER, IS_NEARER, NOVELTY = range(8)
 UNCHANGED = 0.01  # a squared change in a column that is small, in its variances
 
 
@@ -99,16 +99,15 @@ def describe(
     recent = Recent(*arrays)
     scores = np.zeros((len(x), SCORES, logits.shape[1]))
     cues = np.zeros((len(x), CUES + recent.moments.shape[1]))
-    d, p = recent.weights.shape[2], np.empty(logits.shape[1])
+    _, classes, d = recent.weights.shape
     f, Pf = np.ones(d, np.float32), np.empty(d, np.float32)
     for i in range(len(x)):
-        for c in range(len(p)):
-            p[c] = scores[i, NETWORK, c] = logits[i, c]
-        _softmax(p)
-        _vote(recent, x[i], p, scores[i], cues[i])
+        for c in range(classes):
+            scores[i, NETWORK, c] = logits[i, c]
+        _vote(recent, x[i], scores[i], cues[i])
         _features(recent.moments, x[i], hidden[i], f)
         for which in range(2):
-            for c in range(len(p)):
+            for c in range(classes):
                 scores[i, FILTERS + which, c] = _dot(recent.weights[which, c], f)
             cues[i, NOVELTY + which] = math.log(_variance(recent.covariances[which], f, Pf))
         if len(y):
@@ -159,12 +158,10 @@ def blend(
 
 
 @compiled
-def _vote(
-    recent: Recent, x: np.ndarray, p: np.ndarray, scores: np.ndarray, cues: np.ndarray
-) -> None:
+def _vote(recent: Recent, x: np.ndarray, scores: np.ndarray, cues: np.ndarray) -> None:
     """The four votes, and the cues that come from the same distances."""
     past, labels, weights, counts, moments = recent[:5]
-    room, count = len(labels), min(counts[0], len(labels))
+    room, count, classes = len(labels), min(counts[0], len(labels)), scores.shape[1]
     cues[BIAS] = 1
     if not count:
         return
@@ -187,15 +184,12 @@ def _vote(
     scores[LAST_LABEL, labels[newest]] = 1
     for vote in range(FAST_VOTE, NEAREST_VOTE + 1):
         votes = 1e-300
-        for c in range(len(p)):
+        for c in range(classes):
             votes += scores[vote, c]
-        for c in range(len(p)):
+        for c in range(classes):
             scores[vote, c] /= votes
-    opinion = 1e-3
-    for c in range(len(p)):
-        opinion += p[c] * scores[SLOW_VOTE, c]
+    for c in range(classes):
         scores[SLOW_VOTE, c] = math.log(scores[SLOW_VOTE, c] + RAREST)  # a prior, so a logarithm
-    cues[OPINION] = math.log(opinion)
 
     mean, last = total / count, squares[newest] + 1e-4
     cues[SPREAD], cues[TO_ANY] = math.log(mean), math.log(least / mean)

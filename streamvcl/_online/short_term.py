@@ -30,11 +30,11 @@ EXAMPLES = 64  # of late and of unrelated rows, at each cut
 LEAST_LAG = 16
 
 NEXT, LATE, UNRELATED = range(3)
-PRIOR = np.log([0.4, 0.2, 0.4])
-CAUTION = 4
+PRIOR = np.log([0.6, 0.3, 0.1])
+CAUTION = 2.2  # times the contrast, added to the log odds that a row is unrelated
+MOST_CAUTION = 30  # as odds, for each class
 FIRST_MIX = Choice(np.array([1.0, 0, 0, 0, 2, 0, 0]))
 NETWORK_ALONE = np.eye(kernel.SCORES)[kernel.NETWORK]
-MASK = np.ones(100)
 
 
 class Filters(NamedTuple):
@@ -82,7 +82,6 @@ class ShortTerm(NamedTuple):
         """The kinds weigh the same, so that the gate's odds are ratios of likelihoods."""
         kinds = np.concatenate([np.full(len(rows), kind) for kind, rows in cues.items()])
         rows, each = len(cues[NEXT]), np.concatenate([*cues.values()])
-        each = each * MASK[:each.shape[1]]
         scores = np.zeros((*each.shape, 2, 3))  # each cue has a weight for NEXT and one for LATE
         scores[..., NEXT, NEXT] = scores[..., LATE, LATE] = each
         gate = (self.gate or Choice(np.zeros(0))).fitted(
@@ -143,7 +142,9 @@ class Layer:
             return mixes[:1], np.zeros((1, cues))
         gate = resized(state.gate.weights.reshape(-1, 2).T, 3, cues)
         # A stream with many distinct contexts is at one of them, and most other rows are not.
-        gate[:, kernel.BIAS] += PRIOR + [0, 0, min(state.contrast, math.log(CAUTION * self.shape[1]))]
+        gate[:, kernel.BIAS] += PRIOR
+        most = math.log(MOST_CAUTION * self.shape[1])
+        gate[UNRELATED, kernel.BIAS] += min(CAUTION * state.contrast, most)
         return np.vstack([mixes, NETWORK_ALONE]), gate
 
     def _read(self, x: np.ndarray, singly: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
