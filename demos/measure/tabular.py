@@ -68,7 +68,10 @@ def main(data, *names):
     for name in names or [*FILES, "Beijing", *BUILT_IN]:
         rows, results = read(data, name), defaultdict(list)
         for seed in range(3):
-            forests, mixed = (forest.ARFClassifier(seed=seed) for _ in range(3)), jumbled(rows, seed)
+            forests, mixed = (
+                (forest.ARFClassifier(seed=seed) for _ in range(3)),
+                jumbled(rows, seed),
+            )
             contestants = {
                 "streamvcl": (ours(seed), rows, 0),
                 "ARF": (next(forests), rows, 0),

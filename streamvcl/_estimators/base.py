@@ -19,6 +19,7 @@ from streamvcl._networks.likelihoods import Likelihood, Uncertainty
 from streamvcl._networks.module import ModuleNetwork
 from streamvcl._online.chunks import Pending
 from streamvcl._online.engine import Engine, State
+from streamvcl._shared.rows import Rows
 from streamvcl._storage import files
 from streamvcl._storage.tree import Document, migrated, read_section, to_document
 
@@ -52,8 +53,8 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         table, targets = tables.read_row(x), [self._encoding.targets.read_one(y)]
         if task is None and type(w) is float and w == 1:  # most calls, in short
             self._engine.add(self._encoding.encode(table, targets, UNIT_WEIGHT, None))
-        else:
-            self._learn(table, targets, w, task)
+        elif rows := self._encode(table, targets, w, task):
+            self._engine.add(rows)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0, *, task: Any = None) -> None:
         """Buffer a frame, array or tensor of rows. A refused batch changes nothing.
@@ -61,17 +62,17 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         `task`, for all rows or for each, selects a head. Give it in every call, or in none.
         """
         table = tables.read_rows(X)
-        self._learn(table, self._encoding.targets.read(y, len(table.values)), w, task)
+        if rows := self._encode(table, self._encoding.targets.read(y, len(table.values)), w, task):
+            self._engine.add(rows)
 
-    def _learn(self, table: tables.Table, y: list[Any], w: Any, task: Any) -> None:
+    def _encode(self, table: tables.Table, y: list[Any], w: Any, task: Any) -> Rows | None:
         weights, tasks = tables.read_weights(w, len(y)), tables.read_tasks(task, len(y))
         if np.count_nonzero(weights) < len(weights):
             counted = np.flatnonzero(weights)
             table = table._replace(values=table.values[counted])
             y, weights = [y[i] for i in counted], weights[counted]
             tasks = tasks and [tasks[i] for i in counted]
-        if y:
-            self._engine.add(self._encoding.encode(table, y, weights, tasks))
+        return self._encoding.encode(table, y, weights, tasks) if y else None
 
     def flush(self) -> None:
         """Learn the pending rows now and clear the short-term evidence, as at a known boundary."""

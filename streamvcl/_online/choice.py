@@ -7,14 +7,17 @@ import numpy as np
 from streamvcl._networks.likelihoods import softmax
 from streamvcl._shared.rows import resized
 
-HALF_LIFE = 2000  # rows
-PRIOR_PRECISION = 1.0
+HALF_LIFE = 1000  # rows
+PRIOR_PRECISION = 0.5
 SMOOTHING = 0.1
 
 
 class Choice(NamedTuple):
     weights: np.ndarray
     precision: np.ndarray = np.zeros((0, 0))
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(resized(self.weights, scores.shape[1]) @ scores)
 
     def fitted(self, scores: np.ndarray, chosen: np.ndarray, w: np.ndarray) -> Self:
         """Two Newton steps on rows by scores by options. A new score starts with weight 0."""

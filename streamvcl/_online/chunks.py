@@ -1,4 +1,4 @@
-"""Holds rows until a chunk is full. Cuts depend on row counts and the seed alone."""
+"""Holds rows until a chunk is full. Its length depends on row counts and the seed alone."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -11,10 +11,6 @@ import numpy as np
 from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._shared.rows import NO_ROWS, Rows, widen
 
-LEAST = 1024
-GROWTH = 8
-ROOT = 2
-
 
 def chunk_length(mean: int, seed: int, update: int) -> int:
     """Uniform on 0.5 to 1.5 times the mean."""
@@ -24,10 +20,10 @@ def chunk_length(mean: int, seed: int, update: int) -> int:
 
 def default_chunk_size(weights: int, features: int, rows_learned: float) -> int:
     """Short at first, so that the first rows are learned at once; then as the network's size."""
-    by_size = min(max(weights // 48, LEAST), 2048)
+    by_age = 4 + math.ceil(2 * math.sqrt(rows_learned) + rows_learned / 8)
+    by_size = min(max(weights // 48, 1024), 2048)
     by_memory = max(2**24 // max(features, 1), 16)
-    by_age = 4 + math.ceil(ROOT * math.sqrt(rows_learned) + rows_learned / GROWTH)
-    return min(by_size, by_memory, by_age)
+    return min(by_age, by_size, by_memory)
 
 
 class Pending:

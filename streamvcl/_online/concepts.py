@@ -76,6 +76,10 @@ class Concepts(NamedTuple):
         return self.trial.challenger if self.trial else None
 
     @property
+    def may_be_a_glitch(self) -> bool:
+        return self.trial is not None and self.trial.before.since.rows < EARLIEST
+
+    @property
     def held_rows(self) -> int:
         return sum(len(old.snapshot.buffer.rows) for old in self.shelf if old.snapshot.buffer)
 
@@ -155,7 +159,9 @@ class Concepts(NamedTuple):
             old = old._replace(snapshot=old.snapshot.holding(buffer.only(agrees)))
         shelf = (old, *self.shelf)[:SHELF]
         shelf = tuple(
-            each._replace(snapshot=each.snapshot.holding_at_most(room // len(shelf)), fit=0.0, lead=0.0)
+            each._replace(
+                snapshot=each.snapshot.holding_at_most(room // len(shelf)), fit=0.0, lead=0.0
+            )
             for each in shelf
         )
         return type(self)(Alarm(usual), self.labels, None, shelf)

@@ -9,7 +9,8 @@ import numpy as np
 
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._online.chunks import Pending, chunk_length, default_chunk_size
-from streamvcl._online.concepts import Concepts
+from streamvcl._online.concepts import Concepts, Verdict
+from streamvcl._online.scales import scale_warnings
 from streamvcl._online.short_term import FOLLOWED_ROWS, Layer, ShortTerm
 from streamvcl._shared.layout import size
 from streamvcl._shared.rows import Rows
@@ -18,14 +19,12 @@ from streamvcl._training.objective import DivergedError
 from streamvcl._training.snapshot import Snapshot
 
 ATTEMPTS = 3  # rows that spoil this many updates in a row are dropped, or they would block the rest
-WARY_LOOK = 64
 LOOK = 128  # pending rows are examined this many at a time, and may end the chunk early
+WARY_LOOK = 64  # while a concept is on trial or on the shelf
 SHORTEST_CUT = 8
-NOVEL = 0.5
+NOVEL = 0.5  # a chunk ends early once it holds this share of what is known of its classes
 TRIAL_CHUNK = 128
-MOST_FOLLOWED = 2048
-UNSCALED = 100.0
-LIGHT = 0.05
+MOST_FOLLOWED = 2048  # a prediction follows no more pending rows than about this
 
 
 class Options(NamedTuple):
@@ -47,6 +46,10 @@ class State(NamedTuple):
     failures: int = 0
     heaviest: float = 0.0  # of the weights so far
 
+    @property
+    def next_look(self) -> int:
+        return self.examined + (WARY_LOOK if self.concepts.trial or self.concepts.shelf else LOOK)
+
     def placed(self, learner: Learner) -> Self:
         """With each snapshot on its device."""
         snapshot = self.snapshot and learner.placed(self.snapshot)
@@ -57,6 +60,7 @@ class Engine:
     state: State
     pending: Pending
     _length: int  # of the chunk being filled
+    _next_stop: int  # the number of pending rows at which there is next something to do
     _layer: Layer | None
     _followed: tuple[int, int]  # the pending rows that it has taken in
 
@@ -70,15 +74,15 @@ class Engine:
 
     def add(self, rows: Rows) -> None:
         self.pending.add(rows)
-        if self.pending.size >= self._stop:
+        if self.pending.size >= self._next_stop:
             pending = self.pending
             while self.pending.size >= self._next_stop:
                 self._advance(self._length)
             if self.pending is not pending:
                 self.pending = self.pending.compacted()
-            self._stop = self._next_stop
 
     def flush(self) -> None:
+        """It stops at an update that fails, whose rows stay pending."""
         failures = self.state.failures
         while self.pending.size and self.state.failures <= failures:
             failures = self.state.failures
@@ -107,76 +111,81 @@ class Engine:
         layer.blend(values, x, self.pending.since(last))
         self._layer, self._followed = layer, (start, count)
 
-    @property
-    def _next_stop(self) -> int:
-        return min(self.state.examined + self._look, self._length)
-
-    @property
-    def _look(self) -> int:
-        concepts = self.state.concepts
-        return WARY_LOOK if concepts.trial or concepts.shelf else LOOK
-
     def _commit(self, state: State, pending: Pending) -> None:
-        snapshot, mean = state.snapshot, self.options.chunk_size
-        if mean is None and snapshot:
-            seen = (state.concepts.challenger or snapshot).seen
-            mean = default_chunk_size(size(snapshot.layout), snapshot.features, seen)
-            if state.concepts.challenger or state.concepts.shelf:
-                mean = max(mean, TRIAL_CHUNK)
-        elif mean is None:
-            mean = default_chunk_size(0, 0, 0)
-        length = chunk_length(mean, self.learner.seed, snapshot.updates if snapshot else 0)
-        self.state, self.pending = state, pending
+        updates = state.snapshot.updates if state.snapshot else 0
+        length = chunk_length(self._mean_length(state), self.learner.seed, updates)
         self._length = max(length * (1 + state.failures), state.examined)
-        self._layer, self._followed, self._stop = None, (0, 0), 0
+        self._layer, self._followed, self.pending = None, (0, 0), pending
+        self._move_on(state)
+
+    def _move_on(self, state: State) -> None:
+        """Within a chunk."""
+        self.state, self._next_stop = state, min(state.next_look, self._length)
+
+    def _mean_length(self, state: State) -> int:
+        given, challenger = self.options.chunk_size, state.concepts.challenger
+        if (youngest := challenger or state.snapshot) is None:
+            return given or default_chunk_size(0, 0, 0)
+        mean = default_chunk_size(size(youngest.layout), youngest.features, youngest.seen)
+        if challenger or state.concepts.shelf:
+            mean = max(mean, TRIAL_CHUNK)
+        # A challenger must learn while its trial lasts, however long the given chunks are.
+        return min(given or mean, mean) if challenger else given or mean
 
     def _advance(self, end: int) -> None:
         """Examine the next rows of a chunk that ends at `end`, or learn it if none is left."""
-        state = self.state
+        state, snapshot = self.state, self.state.snapshot
         if state.examined >= end:
-            return self._learn(end)
-        stop, snapshot = min(state.examined + self._look, end), state.snapshot
+            return self._learn(state, end)
+        stop = min(state.next_look, end)
         if snapshot is None or self.learner.heads:  # error rates would mix up the tasks
-            self.state = state._replace(examined=stop)
-            return
+            return self._move_on(state._replace(examined=stop))
+
         rows = self.pending.read(state.examined, stop, snapshot.features)
-        concepts, successor, onset = state.concepts, None, None
+        concepts, successor, onset = Verdict(state.concepts)
         if self.options.detect_drift:
             concepts, successor, onset = concepts.observe(snapshot, rows, self.options.shelved)
         if onset is not None and state.examined + onset >= SHORTEST_CUT and not state.failures:
-            return self._learn(state.examined + onset)  # and then the same rows are examined again
-        is_challenged = concepts.challenger and not state.concepts.challenger
-        self.state = state._replace(concepts=concepts, examined=stop)
-        if successor:
-            logging.getLogger("streamvcl").info("the concept changed")
-            fresh = ShortTerm(gate=state.short_term.gate, contrast=state.short_term.contrast)
-            self._commit(self.state._replace(snapshot=successor, short_term=fresh), self.pending)
-        elif self.options.chunk_size is None and not state.failures:
-            scaled = replace(rows, w=rows.w * (stop / len(rows)))
-            if is_challenged or self.learner.novelty(snapshot, scaled) > NOVEL:
-                self._learn(stop)
+            return self._learn(state, state.examined + onset)  # the rest are examined again
 
-    def _learn(self, length: int) -> None:
-        snapshot = self.state.snapshot
-        chunk, rest = self.pending.cut(length, snapshot.features if snapshot else 0)
+        after = state._replace(concepts=concepts, examined=stop)
+        if successor:
+            logging.getLogger("streamvcl").info(
+                "the concept changed: a model of %d rows answers now, and the last one is shelved",
+                successor.seen,
+            )
+            fresh = ShortTerm(gate=state.short_term.gate)
+            return self._commit(after._replace(snapshot=successor, short_term=fresh), self.pending)
+        is_challenged = concepts.challenger and not state.concepts.challenger
+        if (is_challenged or self._is_novel(snapshot, rows, stop)) and not state.failures:
+            return self._learn(after, stop)
+        return self._move_on(after)
+
+    def _is_novel(self, snapshot: Snapshot, newest: Rows, count: int) -> bool:
+        """Whether `count` rows like the `newest` should not wait for a default chunk to fill."""
+        rows = replace(newest, w=newest.w * (count / len(newest)))
+        return not self.options.chunk_size and self.learner.novelty(snapshot, rows) > NOVEL
+
+    def _learn(self, state: State, length: int) -> None:
+        chunk, rest = self.pending.cut(length, state.snapshot.features if state.snapshot else 0)
         try:
-            self._commit(self._after(chunk), rest)
+            self._commit(self._after(state, chunk), rest)
         except DivergedError:
-            self._recover(length, rest)
+            self._recover(state, length, rest)
         except BaseException as error:
             error.add_note(f"The last posterior and {self.pending.size} pending rows were kept.")
             raise
-        if _looks_unscaled(chunk.x):
-            warnings.warn(
-                f"a feature is mostly beyond +-{UNSCALED:g}, and networks learn badly without "
-                "scaling: put preprocessing.StandardScaler() in front, or scale pixels to [0, 1]",
-                stacklevel=6,
-            )
+        seen = self.state.snapshot.seen if self.state.snapshot else 0
+        for message in scale_warnings(chunk.x, self.state.heaviest, seen):
+            warnings.warn(message, stacklevel=5)
 
-    def _after(self, chunk: Rows) -> State:
-        options, (snapshot, short_term, concepts, _, _, heaviest) = self.options, self.state
+    def _after(self, state: State, chunk: Rows) -> State:
+        """Test on the chunk, then let the incumbent and any challenger learn it."""
+        options, (snapshot, short_term, concepts, _, _, heaviest) = self.options, state
         if options.short_term and not self.learner.heads:
             short_term = short_term.fitted(snapshot, chunk, options.voters)
+            if concepts.may_be_a_glitch:  # which says nothing of whom to trust after it
+                short_term = short_term._replace(mixes=state.short_term.mixes)
 
         def learned(learner: Learner, last: Snapshot | None) -> Snapshot:
             if last and options.half_life:
@@ -189,18 +198,14 @@ class Engine:
         snapshot = learned(self.learner.sharing(concepts.held_rows), snapshot)
         return State(snapshot, short_term, concepts, heaviest=max(heaviest, float(chunk.w.max())))
 
-    def _recover(self, length: int, rest: Pending) -> None:
-        failures = (self.state.failures + 1) % ATTEMPTS
-        state = self.state._replace(failures=failures)
-        self._commit(*(state, self.pending) if failures else (state._replace(examined=0), rest))
+    def _recover(self, state: State, length: int, rest: Pending) -> None:
+        if failures := (state.failures + 1) % ATTEMPTS:
+            self._commit(state._replace(failures=failures), self.pending)
+        else:
+            self._commit(state._replace(failures=0, examined=0), rest)
         fate = "stay pending" if failures else f"were dropped after {ATTEMPTS} attempts"
         warnings.warn(
             f"an update diverged. The last posterior stays; {length} rows {fate}",
             RuntimeWarning,
             stacklevel=6,
         )
-
-
-def _looks_unscaled(x: np.ndarray) -> bool:
-    head = x[:64]
-    return len(head) >= 4 and bool(((np.abs(head) > UNSCALED).mean(0) > 0.5).any())

@@ -1,9 +1,9 @@
 """Short-term evidence: what the newest rows say, before the network has learned them.
 
 Each class gets seven scores: the network's, four votes of the newest rows, and two Kalman filters'
-on the last hidden layer. How far to trust each depends on the kind of row that is asked about: the
-next of the stream, a later one whose labels lag, or an unrelated one. So each kind has its own mix
-of the scores, and a gate tells the kinds apart:
+on the last hidden layer. How far to trust each depends on the kind of row that is asked about. The
+stream's next row has one mix of the scores, a later one whose labels lag has another, and an
+unrelated row gets the network's score alone. A gate tells the kinds apart:
 
     p(class) = sum_kinds p(kind | the row's cues) softmax(the kind's mix . scores)
 
@@ -18,7 +18,8 @@ import numpy as np
 
 from streamvcl._networks.perceptron import compress
 from streamvcl._online import kernel
-from streamvcl._online.choice import HALF_LIFE, Choice
+from streamvcl._online.choice import Choice
+from streamvcl._online.gate import LATE, NEXT, Gate
 from streamvcl._shared.rows import NO_ROWS, Rows, as_wide_as, resized
 from streamvcl._training.snapshot import Snapshot
 
@@ -26,13 +27,9 @@ MOST_ROWS = 128  # that vote, and as many older ones to compare with
 MOST_COLUMNS = 64  # wider rows, such as pixels, reach the filters through the hidden layer alone
 MOST_UNITS = 128
 FOLLOWED_ROWS = 256  # the last of each chunk, so that bulk learning does not pay for every row
-EXAMPLES = 64  # of late and of unrelated rows, at each cut
 LEAST_LAG = 16
+LABEL_NOISE = 0.1
 
-NEXT, LATE, UNRELATED = range(3)
-PRIOR = np.log([0.6, 0.3, 0.1])
-CAUTION = 2.2  # times the contrast, added to the log odds that a row is unrelated
-MOST_CAUTION = 30  # as odds, for each class
 FIRST_MIX = Choice(np.array([1.0, 0, 0, 0, 2, 0, 0]))
 NETWORK_ALONE = np.eye(kernel.SCORES)[kernel.NETWORK]
 
@@ -47,9 +44,8 @@ class Filters(NamedTuple):
 
 
 class ShortTerm(NamedTuple):
-    mixes: tuple[Choice, ...] = (FIRST_MIX,) * 2
-    gate: Choice | None = None  # until it is fitted, every row is taken for the next
-    contrast: float = 0.0  # the log odds by which the stream's own rows are told from unrelated
+    mixes: tuple[Choice, ...] = (FIRST_MIX, FIRST_MIX)  # for the next row, and for a late one
+    gate: Gate | None = None  # until it is fitted, every row is taken for the next
     voters: Rows | None = None  # the last rows already learned; they count towards `replay`
     filters: Filters = Filters()
 
@@ -62,34 +58,22 @@ class ShortTerm(NamedTuple):
         voters = _newest(self.voters, chunk, min(keep, _reach(chunk.x.shape[1])))
         if snapshot is None:
             return self._replace(voters=voters)
-        rows = chunk[-FOLLOWED_ROWS:]
-        start = self._replace(voters=_newest(self.voters, chunk[:-FOLLOWED_ROWS], MOST_ROWS))
-        layer = Layer(start, snapshot, snapshot.features, snapshot.likelihood.covering(chunk.y).outputs)
+        count = FOLLOWED_ROWS if snapshot.features <= MOST_COLUMNS else FOLLOWED_ROWS // 2
+        rows, classes = chunk[-count:], snapshot.likelihood.covering(chunk.y).outputs
+        start = self._replace(voters=_newest(self.voters, chunk[:-count], MOST_ROWS))
+        layer = Layer(start, snapshot, snapshot.features, classes)
 
         # Asked before the layer follows them, the chunk's own rows are examples of late ones.
-        late = _spaced(rows[min(LEAST_LAG, len(rows) // 2) :], EXAMPLES)
-        old = _spaced(_held(snapshot)[1::2], min(EXAMPLES, len(rows)))
-        examples = {LATE: (late, *layer.ask(late.x)), NEXT: (rows, *layer.test_and_follow(rows))}
-        mixes = list(self.mixes)
-        for kind, (some, scores, _) in examples.items():
-            mixes[kind] = mixes[kind].fitted(scores, some.y, some.w / max(some.w.mean(), 1))
-        if old:
-            examples[UNRELATED] = (old, *layer.ask(old.x))
-        gate, contrast = self._fitted_gate({kind: each[2] for kind, each in examples.items()})
-        return type(self)(tuple(mixes), gate, contrast, voters, layer.filters)
+        late = _spaced(rows[min(LEAST_LAG, len(rows) // 2) :], count // 4)
+        late_scores, late_cues = layer.ask(late.x)
+        scores, cues = layer.test_and_follow(rows)
+        # With no replayed rows, features that are moved out of place stand in for unrelated ones.
+        old = _spaced(_held(snapshot)[1::2], min(count // 4, len(rows)))
+        _, old_cues = layer.ask(old.x if old else np.roll(late.x, late.x.shape[1] // 2, 1))
 
-    def _fitted_gate(self, cues: dict[int, np.ndarray]) -> tuple[Choice, float]:
-        """The kinds weigh the same, so that the gate's odds are ratios of likelihoods."""
-        kinds = np.concatenate([np.full(len(rows), kind) for kind, rows in cues.items()])
-        rows, each = len(cues[NEXT]), np.concatenate([*cues.values()])
-        scores = np.zeros((*each.shape, 2, 3))  # each cue has a weight for NEXT and one for LATE
-        scores[..., NEXT, NEXT] = scores[..., LATE, LATE] = each
-        gate = (self.gate or Choice(np.zeros(0))).fitted(
-            scores.reshape(len(each), -1, 3), kinds, rows / 3 / np.bincount(kinds)[kinds]
-        )
-        odds = np.logaddexp(*(cues[NEXT] @ gate.weights.reshape(-1, 2)).T) - math.log(2)
-        rate = min(rows / (HALF_LIFE / 4), 1)
-        return gate, self.contrast + rate * (max(float(odds.mean()), 0) - self.contrast)
+        mixes = _refit(self.mixes[NEXT], scores, rows), _refit(self.mixes[LATE], late_scores, late)
+        gate = (self.gate or Gate()).fitted(cues, late_cues, old_cues)
+        return type(self)(mixes, gate, voters, layer.filters)
 
 
 class Layer:
@@ -104,8 +88,9 @@ class Layer:
         covariances = resized(state.filters.covariances, 2, d, d)
         new = np.arange(state.filters.covariances.shape[1], d)
         covariances[:, new, new] = np.array(kernel.VARIANCES)[:, None] / d
+        past = resized(voters.x.T, width, room), resized(older.x.T, width, len(older))
         self.recent = kernel.Recent(
-            compress(np.hstack([resized(voters.x.T, width, room), resized(older.x.T, width, len(older))])),
+            compress(np.hstack(past)),
             resized(voters.y, room),
             resized(voters.w, room),
             np.array([len(voters), state.filters.rows]),
@@ -140,12 +125,7 @@ class Layer:
         mixes = np.stack([resized(mix.weights, kernel.SCORES) for mix in state.mixes])
         if state.gate is None:
             return mixes[:1], np.zeros((1, cues))
-        gate = resized(state.gate.weights.reshape(-1, 2).T, 3, cues)
-        # A stream with many distinct contexts is at one of them, and most other rows are not.
-        gate[:, kernel.BIAS] += PRIOR
-        most = math.log(MOST_CAUTION * self.shape[1])
-        gate[UNRELATED, kernel.BIAS] += min(CAUTION * state.contrast, most)
-        return np.vstack([mixes, NETWORK_ALONE]), gate
+        return np.vstack([mixes, NETWORK_ALONE]), state.gate.weights(cues, self.shape[1])
 
     def _read(self, x: np.ndarray, singly: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, their last hidden layer and the mean network's logits, as the kernel wants."""
@@ -157,6 +137,13 @@ class Layer:
         if hidden.shape[1] > MOST_UNITS:
             hidden = hidden[:, :: math.ceil(hidden.shape[1] / MOST_UNITS)].copy()
         return compress(x), hidden, as_wide_as(logits, classes)
+
+
+def _refit(mix: Choice, scores: np.ndarray, rows: Rows) -> Choice:
+    """Rows that look mislabelled count for little, or a glitch would discredit the network."""
+    right = mix.probabilities(scores)[np.arange(len(rows)), rows.y]
+    genuine = right / (right + LABEL_NOISE / scores.shape[2])
+    return mix.fitted(scores, rows.y, genuine * rows.w / max(rows.w.mean(), 1))
 
 
 def _reach(features: int) -> int:

@@ -16,6 +16,7 @@ from streamvcl._online.alarm import Alarm, Moments
 from streamvcl._online.choice import Choice
 from streamvcl._online.concepts import Concepts, Retired, Trial
 from streamvcl._online.engine import State
+from streamvcl._online.gate import Gate
 from streamvcl._online.short_term import Filters, ShortTerm
 from streamvcl._posteriors.curvature import Basis, Diagonal, KroneckerFactors
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
@@ -63,15 +64,47 @@ RECORDS = {
     "heads": Record(Heads, {"declared": "declared", "outputs": "outputs"}),
     "rows": Record(Rows, {"x": "x", "y": "y", "w": "w"}),
     # The stream so far.
-    "progress": Record(State, {"known": "snapshot", "short_term": "short_term", "concepts": "concepts", "examined": "examined", "failures": "failures", "heaviest": "heaviest"}),
-    "short-term": Record(ShortTerm, {"mixes": "mixes", "gate": "gate", "contrast": "contrast", "voters": "voters", "filters": "filters"}),
+    "progress": Record(
+        State,
+        {
+            "known": "snapshot",
+            "short_term": "short_term",
+            "concepts": "concepts",
+            "examined": "examined",
+            "failures": "failures",
+            "heaviest": "heaviest",
+        },
+    ),
+    "short-term": Record(
+        ShortTerm, {"mixes": "mixes", "gate": "gate", "voters": "voters", "filters": "filters"}
+    ),
+    "gate": Record(Gate, {"choice": "choice", "contrast": "contrast"}),
     "choice": Record(Choice, {"weights": "weights", "precision": "precision"}),
-    "filters": Record(Filters, {"rows": "rows", "moments": "moments", "weights": "weights", "covariances": "covariances"}),
-    "concepts": Record(Concepts, {"alarm": "alarm", "labels": "labels", "trial": "trial", "shelf": "shelf"}),
+    "filters": Record(
+        Filters,
+        {"rows": "rows", "moments": "moments", "weights": "weights", "covariances": "covariances"},
+    ),
+    "concepts": Record(
+        Concepts, {"alarm": "alarm", "labels": "labels", "trial": "trial", "shelf": "shelf"}
+    ),
     "alarm": Record(Alarm, {"usual": "usual", "level": "level", "was_wrong": "was_wrong"}),
-    "moments": Record(Moments, {"rows": "rows", "errors": "errors", "features": "features", "repeats": "repeats"}),
-    "trial": Record(Trial, {"before": "before", "newest": "newest", "contradicted": "contradicted", "challenger": "challenger", "lead": "lead"}),
-    "retired": Record(Retired, {"snapshot": "snapshot", "usual": "usual", "since": "since", "fit": "fit", "lead": "lead"}),
+    "moments": Record(
+        Moments, {"rows": "rows", "errors": "errors", "features": "features", "repeats": "repeats"}
+    ),
+    "trial": Record(
+        Trial,
+        {
+            "before": "before",
+            "newest": "newest",
+            "contradicted": "contradicted",
+            "challenger": "challenger",
+            "lead": "lead",
+        },
+    ),
+    "retired": Record(
+        Retired,
+        {"snapshot": "snapshot", "usual": "usual", "since": "since", "fit": "fit", "lead": "lead"},
+    ),
     # What was learned.
     "knowledge": Record(
         Snapshot,
