@@ -99,7 +99,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         parts = []
         for start in range(0, len(x) or 1, ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)
-            outputs = self._engine.predict(np.require(x[part], requirements="CW"), targets.outputs)
+            outputs = self._engine.predict(np.require(x[part], None, ["C", "W"]), targets.outputs)
             if tasks is not None and targets.heads.tasks:
                 outputs = targets.select(outputs, tasks[part])
             parts.append(summarise(outputs))

@@ -54,7 +54,7 @@ def _inside(model: Any) -> Iterator[ContinualEstimator[Any]]:
 
 def _parts(model: Any) -> list[Any]:
     """The models that this one holds, as attributes or in lists and dicts, each once."""
-    parts = {}
+    parts: dict[int, Any] = {}
     for value in vars(model).values():
         if isinstance(value, Mapping):
             value = list(value.values())

@@ -15,7 +15,7 @@ import numpy as np
 
 from streamvcl._online import alarm
 from streamvcl._online.alarm import Alarm, Moments, cusum, log_ratios
-from streamvcl._shared.rows import Rows, resized
+from streamvcl._shared.rows import Rows
 from streamvcl._training.snapshot import Snapshot
 
 SHELF = 3
