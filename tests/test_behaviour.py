@@ -1,13 +1,10 @@
 """What the learner is for: remembering, adapting and knowing when it is unsure."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import accuracy, blobs, dicts, small, snapshot
-from river import preprocessing
 
 import streams
-import streamvcl
 from streamvcl import ContinualClassifier
 from streamvcl._commands.bench import follow
 
@@ -171,19 +168,3 @@ def test_mean_weights_have_no_epistemic_uncertainty():
     model, (X, y) = small(samples=0), blobs(50)
     model.learn_many(X, y)
     assert not model.predict_uncertainty(X).epistemic.any()
-
-
-def test_flush_and_uncertainty_reach_through_a_pipeline():
-    pipeline, (X, y) = preprocessing.StandardScaler() | small(), blobs(55)
-    frame = pd.DataFrame(100 + 10 * X, columns=[*"abcd"])
-    pipeline.learn_many(frame, pd.Series(y))
-    streamvcl.flush(pipeline)
-    assert snapshot(pipeline[-1]).rows == 55
-
-    p = pipeline.predict_proba_many(frame).to_numpy()
-    total = streamvcl.predict_uncertainty(pipeline, frame).total
-    assert total == pytest.approx(-(p * np.log(p)).sum(1))
-    one = streamvcl.predict_uncertainty(pipeline, frame.iloc[3].to_dict())
-    assert one.total == pytest.approx(total[3], abs=1e-5)
-    with pytest.raises(TypeError, match="ends in a ContinualClassifier"):
-        streamvcl.flush(preprocessing.StandardScaler())

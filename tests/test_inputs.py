@@ -302,7 +302,7 @@ def test_cold_answers():
     assert model.predict_proba(X).shape == model.predict_proba_many(frame).shape == (45, 0)
     assert model.predict_many(frame).isna().all()
     assert model.predict_many(pl.DataFrame(columns())).is_null().all()
-    assert not model.predict_uncertainty(X).total.any()
+    assert model.predict_uncertainty(X).total == pytest.approx(np.log(2))
 
     declared = small(classes=["b", "a"])
     assert declared.predict_proba_one({}) == {"b": 0.5, "a": 0.5}

@@ -14,20 +14,30 @@ import torch
 from matplotlib.figure import Figure
 
 import streams
-from streamvcl import ContinualClassifier, RecentChunks, Solver, methods
+from streamvcl import ContinualClassifier, RecentChunks, Solver, methods, parts
 
 GRID = {"n": [1, 2, 4, 8], "lam": [0, 0.25, 0.5, 0.75, 1], "tau": [0.005, 0.015, 0.05, 0.2, 1]}
+
+
+class WithoutReplay(methods.TDVCL):
+    """`replay=0` would not do, since it also shortens the window to one posterior."""
+
+    def compose(self):
+        whole = super().compose()
+        return parts.Composition(family=whole.family, penalty=whole.penalty)
+
+
 VARIANTS = {
-    "older posteriors and replay (td-vcl)": (methods.TDVCL, 200),
-    "replay alone (vcl-replay)": (methods.VCLReplay, 200),
-    "older posteriors alone (td-vcl, no replay)": (methods.TDVCL, 0),
+    "older posteriors and replay (td-vcl)": methods.TDVCL,
+    "replay alone (vcl-replay)": methods.VCLReplay,
+    "older posteriors alone (td-vcl, no replay)": WithoutReplay,
 }
 
 
 @cache
-def accuracy(data, method, rows):
+def accuracy(data, method):
     stream = streams.PermutedMNISTHard(data=data, validation=True)
-    replay = RecentChunks(chunks=2, rows=rows) if rows else 0
+    replay = RecentChunks(chunks=2, rows=200)
     switches = {"short_term": False, "detect_drift": False, "seed": 0}
     model = ContinualClassifier(
         (100, 100), method, chunk_size=10**6, replay=replay, solver=Solver(epochs=1), **switches
@@ -42,8 +52,8 @@ def main(data):
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     panels = figure.subplots(1, len(GRID), sharey=True)
     for panel, (setting, values) in zip(panels, GRID.items(), strict=True):
-        for label, (method, rows) in VARIANTS.items():
-            scores = [accuracy(data, method(**{setting: value}), rows) for value in values]
+        for label, method in VARIANTS.items():
+            scores = [accuracy(data, method(**{setting: value})) for value in values]
             print(setting, values, label, np.round(scores, 3), flush=True)
             panel.plot(values, scores, "o-", label=label)
         panel.set(xlabel=setting, xscale="linear" if setting == "lam" else "log")

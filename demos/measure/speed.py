@@ -7,7 +7,12 @@ A pass is one epoch of a plain PyTorch MLP with Adam, batch 256, over the stream
 
 import argparse
 import itertools
+import os
 import resource
+import shutil
+import subprocess
+import sys
+import tempfile
 import time
 import tracemalloc
 from pathlib import Path
@@ -16,10 +21,11 @@ import numpy as np
 import pandas as pd
 import torch
 from river import forest
-from tabular import ours, read
+from tabular import ours, read, test_then_train
 from torch import nn
 
 import streams
+import streamvcl
 from streamvcl import ContinualClassifier, RecentChunks, Solver, methods
 from streamvcl._commands.benchmarks import BENCHMARKS
 
@@ -181,6 +187,7 @@ def frames(data, device):
 
 def rows(data, device):
     elec2, clocks = read(data, "elec2"), [Clock(), Clock()]
+    test_then_train(ours(0), elec2[:100], 0)  # compiles
     for seed in range(3):
         models = [ours(seed), forest.ARFClassifier(seed=seed)]
         for start in range(0, len(elec2), 2000):
@@ -205,6 +212,44 @@ def rows(data, device):
         show(
             f"worst pause on {name}, in thousands of ARF's rows", max(pauses) / arf_row / 1e3, note
         )
+
+
+def bulk(data, device):
+    """With nothing set, over the same without short-term evidence and the watch for changes."""
+    stream = streams.StreamingPermutedMNISTHard(data=data, n_tasks=3)
+    bare = {"short_term": False, "detect_drift": False}
+    race({"compiles": ContinualClassifier(seed=0)}, [next(stream.iter_batches(100))])
+    models = {
+        "defaults": ContinualClassifier(device=device, seed=0),
+        "bare": ContinualClassifier(device=device, seed=0, **bare),
+    }
+    seconds = race(models, stream.iter_batches(8 * BATCH))
+    show("defaults over the network alone, in bulk", seconds["defaults"] / seconds["bare"])
+
+
+FIRST_USE = """
+import time
+from streamvcl import ContinualClassifier
+model, started = ContinualClassifier(seed=0), time.perf_counter()
+for i in range(50):
+    model.predict_one({"x": i % 3})
+    model.learn_one({"x": i % 3}, i % 3)
+print(time.perf_counter() - started)
+"""
+
+
+def compiling(data, device):
+    """A new copy of the package, in which nothing can be written, and an empty user's cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, ignored = Path(streamvcl.__file__).parent, shutil.ignore_patterns("__pycache__")
+        copy = shutil.copytree(source, Path(folder, "streamvcl"), ignore=ignored)
+        for package in copy.rglob("__init__.py"):
+            package.with_name("__pycache__").touch()  # a file in its place stops even root
+        environment = os.environ | {"XDG_CACHE_HOME": folder, "PYTHONPATH": folder}
+        for process in ("first", "second"):
+            command = [sys.executable, "-c", FIRST_USE]
+            seconds = float(subprocess.check_output(command, cwd=folder, env=environment))
+            show(f"seconds for 50 rows in the {process} process", seconds)
 
 
 def threads(data, device):
@@ -243,7 +288,9 @@ def scaling(data, device):
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (passes, steps, frames, rows, threads, scaling)}
+    sections = {
+        f.__name__: f for f in (passes, steps, frames, rows, bulk, compiling, threads, scaling)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))

@@ -31,7 +31,7 @@ def ratios(features, hidden, classes):
     ensemble, in_torch = network.ensemble(stacked, 0), Ensemble(network, stacked, 0)
     x, gradient = network.inputs(X, "cpu"), torch.randn(BATCH, classes)
 
-    yield "one row in NumPy", ratio(lambda: in_torch(X[:1]), lambda: ensemble(X[:1]))
+    yield "one row, compiled", ratio(lambda: in_torch(X[:1]), lambda: ensemble(X[:1]))
 
     samples = [list(sample) for sample in zip(*stacked, strict=True)]
     for rows in (x[:8], x):
@@ -55,7 +55,7 @@ def ratios(features, hidden, classes):
     yield "training's own pass", ratio(by_autograd, by_hand)
 
     logits, likelihood = rng.normal(size=(SAMPLES, 1, classes)), Categorical(classes)
-    gain = ratio(lambda: likelihood.mean(logits), lambda: mean_of_one_row(logits[:, 0]))
+    gain = ratio(lambda: likelihood.mean(logits), lambda: mean_of_one_row(logits))
     yield "the mean softmax of one row", gain
 
 

@@ -1,0 +1,143 @@
+"""Changes of concept: followed, recalled, and never imagined."""
+
+import logging
+import pickle
+
+import numpy as np
+import pytest
+from helpers import accuracy, dicts, fingerprint, snapshot
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamvcl import ContinualClassifier, Solver
+from streamvcl._online.concepts import SHELF
+
+
+def linear(concept, rows, seed=0):
+    X = np.random.default_rng([concept, seed]).normal(size=(rows, 10))
+    return X, (X @ np.random.default_rng(concept).normal(size=(10, 4))).argmax(1)
+
+
+def in_turn(*parts):
+    parts = [linear(concept, rows, seed) for seed, (concept, rows) in enumerate(parts, 1)]
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+
+def concepts(model):
+    return model._engine.state.concepts
+
+
+@pytest.mark.learns
+def test_a_concept_is_followed_and_then_recalled(caplog):
+    model = ContinualClassifier(seed=0)
+    with caplog.at_level(logging.INFO, "streamvcl"):
+        model.learn_many(*in_turn((0, 3000), (1, 800)))
+        assert accuracy(model, *linear(1, 500)) > 0.87
+        model.learn_many(*in_turn((1, 700), (0, 100)))
+    assert accuracy(model, *linear(0, 500)) > 0.93
+    assert snapshot(model).rows > 2900
+    assert caplog.text.count("the concept changed") == 2
+    model.learn_many(*linear(1, 130, seed=9))
+    assert accuracy(model, *linear(1, 500)) > 0.87
+
+
+@pytest.mark.learns
+def test_the_shelf_is_bounded_and_its_rows_count_towards_replay():
+    model = ContinualClassifier((16,), replay=200, seed=0)
+    for concept in range(SHELF + 3):
+        model.learn_many(*linear(concept, 1200))
+        state = model._engine.state
+        held = len(state.short_term.voters or []) + len(snapshot(model).buffer.rows)
+        assert held + concepts(model).held_rows <= 200
+    assert len(concepts(model).shelf) == SHELF
+    assert concepts(model).held_rows > 50
+
+
+@pytest.mark.learns
+def test_a_change_late_in_a_large_chunk_is_followed():
+    model = ContinualClassifier(chunk_size=20_000, seed=0)
+    model.learn_many(*linear(0, 2000))
+    model.flush()
+    model.learn_many(*in_turn((0, 7000), (1, 1000)))
+    assert accuracy(model, *linear(1, 500)) > 0.87
+    assert concepts(model).shelf[0].snapshot.rows == pytest.approx(9000, abs=20)
+
+
+@pytest.mark.learns
+def test_a_change_that_brings_a_new_class_is_followed():
+    model, (X, y) = ContinualClassifier(seed=0), linear(1, 1700)
+    model.learn_many(*linear(0, 3000))
+    y[X[:, 0] > 1] = 4
+    model.learn_many(X[:1200], y[:1200])
+    assert accuracy(model, X[1200:], y[1200:]) > 0.8
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize(("weight", "changes"), [(1e-3, False), (1, True)])
+def test_wrong_rows_count_by_their_weight(weight, changes):
+    model = ContinualClassifier((16,), seed=0)
+    model.learn_many(*linear(0, 1500))
+    model.learn_many(*linear(1, 900), w=weight)
+    assert bool(concepts(model).trial or concepts(model).shelf) == changes
+    assert accuracy(model, *linear(int(changes), 500, seed=5)) > 0.85
+
+
+def test_repeated_rows_change_no_concept():
+    """As a sampler or a bagging ensemble delivers them."""
+    rng, (X, y) = np.random.default_rng(0), linear(0, 2000)
+    y = np.where(rng.random(len(y)) < 0.2, rng.integers(4, size=len(y)), y)
+    model, trials = ContinualClassifier((16,), seed=0), 0
+    for part in np.array_split(np.repeat(np.arange(len(y)), rng.poisson(6, len(y))), 100):
+        model.learn_many(X[part], y[part])
+        trials += concepts(model).trial is not None
+    assert trials < 5
+    assert not concepts(model).shelf
+
+
+# A glitch, a change, and a return.
+X, Y = in_turn((0, 700), (2, 100), (0, 300), (1, 900), (0, 250))
+W = np.random.default_rng(0).choice([0.5, 1, 1, 1, 2], len(Y))
+
+
+def quick():
+    return ContinualClassifier((8,), chunk_size=200, replay=80, solver=Solver(min_steps=3), seed=0)
+
+
+@pytest.fixture(scope="module")
+def at_once():
+    model = quick()
+    model.learn_many(X, Y, W)
+    return model
+
+
+@pytest.mark.learns
+def test_the_stream_for_deliveries_has_a_change_and_a_return(at_once):
+    assert snapshot(at_once).seen < len(Y) - 800
+    assert len(concepts(at_once).shelf) == 1
+    assert accuracy(at_once, *linear(0, 300)) > 0.8
+
+
+@settings(max_examples=5)
+@given(seed=st.integers(0, 999))
+def test_any_delivery_through_trials_and_returns_gives_the_same_model(at_once, seed):
+    rng, model = np.random.default_rng(seed), quick()
+    for part in np.split(np.arange(len(Y)), np.sort(rng.integers(len(Y), size=30))):
+        singly, together = np.split(part, [rng.integers(20)])
+        for x, i in zip(dicts(X[singly]), singly, strict=True):
+            model.predict_one(x)
+            model.learn_one(x, Y[i], W[i])
+        model.learn_many(X[together], Y[together], W[together])
+        if rng.random() < 0.5:
+            model = pickle.loads(pickle.dumps(model))
+    assert fingerprint(model) == fingerprint(at_once)
+    assert np.array_equal(model.predict_proba(X[:50]), at_once.predict_proba(X[:50]))
+
+
+def test_a_checkpoint_in_a_trial_resumes_exactly(at_once, tmp_path):
+    model = quick()
+    model.learn_many(X[:1450], Y[:1450], W[:1450])
+    assert concepts(model).challenger
+    model.save(tmp_path / "model")
+    model = ContinualClassifier.load(tmp_path / "model")
+    model.learn_many(X[1450:], Y[1450:], W[1450:])
+    assert fingerprint(model) == fingerprint(at_once)
