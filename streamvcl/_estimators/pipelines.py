@@ -4,25 +4,25 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from river import base, compose
+from river import compose
 
 from streamvcl._estimators.base import ContinualEstimator
 from streamvcl._networks.likelihoods import Uncertainty
 
 
-def flush(model: base.Estimator) -> None:
+def flush(model: Any) -> None:
     """`ContinualClassifier.flush`, for each one inside a pipeline, wrapper or ensemble."""
     for estimator in _estimators(model):
         estimator.flush()
 
 
-def predict_uncertainty(model: base.Estimator, X: Any, *, task: Any = None) -> Uncertainty:
+def predict_uncertainty(model: Any, X: Any, *, task: Any = None) -> Uncertainty:
     """`ContinualClassifier.predict_uncertainty`, after any transformers in front of it.
 
     An ensemble's is the mean over its members.
     """
     _estimators(model)
-    if isinstance(model, ContinualEstimator):
+    if _is_ours(model):
         return model.predict_uncertainty(X, task=task)
     if isinstance(model, compose.Pipeline):
         is_one_row = isinstance(X, Mapping | str)
@@ -45,7 +45,7 @@ def _estimators(model: Any) -> list[ContinualEstimator[Any]]:
 
 
 def _inside(model: Any) -> Iterator[ContinualEstimator[Any]]:
-    if isinstance(model, ContinualEstimator):
+    if _is_ours(model):
         yield model
     elif _is_model(model):
         for part in _parts(model):
@@ -61,6 +61,11 @@ def _parts(model: Any) -> list[Any]:
         held = value if isinstance(value, list | tuple) else [value]
         parts |= {id(part): part for part in held if _is_model(part)}
     return list(parts.values())
+
+
+def _is_ours(model: Any) -> bool:
+    """River's `isinstance` is also true of a pipeline that ends in one."""
+    return issubclass(type(model), ContinualEstimator)
 
 
 def _is_model(value: Any) -> bool:

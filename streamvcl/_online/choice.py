@@ -7,8 +7,8 @@ import numpy as np
 from streamvcl._networks.likelihoods import softmax
 from streamvcl._shared.rows import resized
 
-HALF_LIFE = 1000  # rows
-PRIOR_PRECISION = 0.5
+HALF_LIFE = 2000  # rows
+PRIOR_PRECISION = 1.0
 SMOOTHING = 0.1
 
 

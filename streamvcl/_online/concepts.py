@@ -76,10 +76,6 @@ class Concepts(NamedTuple):
         return self.trial.challenger if self.trial else None
 
     @property
-    def may_be_a_glitch(self) -> bool:
-        return self.trial is not None and self.trial.before.since.rows < EARLIEST
-
-    @property
     def held_rows(self) -> int:
         return sum(len(old.snapshot.buffer.rows) for old in self.shelf if old.snapshot.buffer)
 

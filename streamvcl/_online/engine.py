@@ -184,8 +184,6 @@ class Engine:
         options, (snapshot, short_term, concepts, _, _, heaviest) = self.options, state
         if options.short_term and not self.learner.heads:
             short_term = short_term.fitted(snapshot, chunk, options.voters)
-            if concepts.may_be_a_glitch:  # which says nothing of whom to trust after it
-                short_term = short_term._replace(mixes=state.short_term.mixes)
 
         def learned(learner: Learner, last: Snapshot | None) -> Snapshot:
             if last and options.half_life:
@@ -193,7 +191,7 @@ class Engine:
             return learner.learn(last, chunk)
 
         if (trial := concepts.trial) and trial.challenger:
-            challenger = learned(self.learner.without_replay(), trial.challenger)
+            challenger = learned(self.learner.challenging(), trial.challenger)
             concepts = concepts._replace(trial=trial._replace(challenger=challenger))
         snapshot = learned(self.learner.sharing(concepts.held_rows), snapshot)
         return State(snapshot, short_term, concepts, heaviest=max(heaviest, float(chunk.w.max())))

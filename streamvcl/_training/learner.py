@@ -36,6 +36,7 @@ class Learner:
     samples: int | None
     seed: int
     device_for: Callable[[int], torch.device]  # given the number of weights
+    is_challenger: bool = False
 
     def learn(self, last: Snapshot | None, chunk: Rows) -> Snapshot:
         t = last.updates + 1 if last else 1
@@ -87,13 +88,14 @@ class Learner:
         )
         if isinstance(self.solver, PaperSolver):
             return paper_update(objective, self.solver, rng, t=last.updates + 1)
-        return update(objective, self.solver, rng, novelty=self.novelty(last, plan.rows))
+        novelty = self.novelty(last, plan.rows) if plan.replayed or self.is_challenger else 0.0
+        return update(objective, self.solver, rng, novelty=novelty)
 
     def novelty(self, last: Snapshot, rows: Rows) -> float:
         """From 0 to 1: the share that these rows would have in all that is known of their kind."""
-        if self.replay and last.buffer:
-            return self.replay._novelty(last.buffer, rows)
-        return len(rows) / (len(rows) + last.seen) if last.updates else 0.0
+        if self.is_challenger:
+            return len(rows) / (len(rows) + last.seen)
+        return self.replay._novelty(last.buffer, rows) if self.replay and last.buffer else 0.0
 
     def sharing(self, rows: int) -> Self:
         """One that leaves `rows` of the replay budget to others."""
@@ -103,6 +105,10 @@ class Learner:
         penalty = self.composition.penalty.without_replay()
         composition = self.composition.model_copy(update={"penalty": penalty})
         return replace(self, composition=composition, replay=None)
+
+    def challenging(self) -> Self:
+        """For a snapshot that starts again. The incumbent keeps the whole replay budget."""
+        return replace(self.without_replay(), is_challenger=True)
 
     @property
     def predictor(self) -> Predictor:
