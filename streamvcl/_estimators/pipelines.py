@@ -55,7 +55,7 @@ def _inside(model: Any) -> Iterator[ContinualEstimator[Any]]:
 def _parts(model: Any) -> list[Any]:
     """The models that this one holds, as attributes or in lists and dicts, each once."""
     parts: dict[int, Any] = {}
-    for value in vars(model).values():
+    for value in getattr(model, "__dict__", {}).values():
         if isinstance(value, Mapping):
             value = list(value.values())
         held = value if isinstance(value, list | tuple) else [value]
@@ -69,4 +69,8 @@ def _is_ours(model: Any) -> bool:
 
 
 def _is_model(value: Any) -> bool:
-    return hasattr(value, "learn_one") and not isinstance(value, type)
+    return (
+        hasattr(value, "learn_one")
+        and hasattr(value, "predict_one")
+        and not isinstance(value, type)
+    )

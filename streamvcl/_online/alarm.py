@@ -65,20 +65,25 @@ class Alarm(NamedTuple):
     usual: Moments = Moments()
     level: float = 0.0  # a CUSUM of the errors
     was_wrong: bool = False
+    rising: int = 0  # how many of the last rows may be the first of a change
 
     def observe(self, x: np.ndarray, w: np.ndarray, wrong: np.ndarray) -> Self | int:
-        """Take in rows and their errors. If it goes off, give the row at which the rise began."""
-        usual, level = self.usual, 0.0
+        """Take in rows and their errors. If it goes off, give the row at which the rise began.
+
+        That is negative if it began among earlier rows.
+        """
+        usual, path = self.usual, np.zeros(len(w))
         if usual.rows >= FEWEST_ROWS:
             steps = log_ratios(wrong, usual.raised_rate, usual.error_rate)
             path = cusum(self.level, w * usual.independence * steps)
-            if path.max() > ALARM:
-                surplus = w * (wrong - (1 + 2 * usual.error_rate) / 3)
-                return int(np.append(0, surplus[: np.argmax(path > ALARM)].cumsum()).argmin())
-            level = float(path[-1])
-        if level < ALARM / 2:  # else these rows may be the first of a change
+        level, is_off = float(path[-1]), path.max() > ALARM
+        if level < ALARM / 2 and not is_off:
             usual = usual.plus(x, w, wrong, USUAL_ROWS, self.was_wrong)
-        return type(self)(usual, level, bool(wrong[-1]))
+            return type(self)(usual, level, bool(wrong[-1]))
+        end = np.argmax(path > ALARM) if is_off else len(path)
+        surplus = w * (wrong - (1 + 2 * usual.error_rate) / 3)
+        onset = int(np.append(0, surplus[:end].cumsum()).argmin()) or -self.rising
+        return onset if is_off else type(self)(usual, level, bool(wrong[-1]), len(w) - onset)
 
 
 def log_ratios(events: np.ndarray, rate: float, other_rate: float) -> np.ndarray:

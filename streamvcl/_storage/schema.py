@@ -87,7 +87,9 @@ RECORDS = {
     "concepts": Record(
         Concepts, {"alarm": "alarm", "labels": "labels", "trial": "trial", "shelf": "shelf"}
     ),
-    "alarm": Record(Alarm, {"usual": "usual", "level": "level", "was_wrong": "was_wrong"}),
+    "alarm": Record(
+        Alarm, {"usual": "usual", "level": "level", "was_wrong": "was_wrong", "rising": "rising"}
+    ),
     "moments": Record(
         Moments, {"rows": "rows", "errors": "errors", "features": "features", "repeats": "repeats"}
     ),
