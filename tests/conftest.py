@@ -42,7 +42,7 @@ def tiny(tmp_path_factory):
     raw.mkdir(parents=True)
     for part, count in (("train", 600), ("t10k", 100)):
         labels = (np.arange(count) % 10).astype(np.uint8)
-        images = rng.integers(60, size=(count, 28, 28), dtype=np.uint8)
+        images = rng.integers(20, size=(count, 28, 28), dtype=np.uint8)
         images[np.arange(count), labels] = 255
         header = struct.pack(">4i", 2051, count, 28, 28)
         (raw / f"{part}-images-idx3-ubyte").write_bytes(header + images.tobytes())
