@@ -35,6 +35,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         An object from `streamvcl.methods`, or its name for its defaults, or a `Method` of your own.
     chunk_size
         Mean rows per update. By default it starts small and follows the network's size.
+        A change of concept may end a chunk early.
     replay
         The most past rows ever held outside the chunk being filled, or a `RecentChunks` policy.
         A method that replays nothing, such as "vcl" or "ewc", keeps no reservoir.
@@ -46,9 +47,11 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         Networks drawn from the posterior for predictions: by default 16, or fewer if they have
         millions of weights. 0 predicts with the mean weights.
     short_term
-        Whether the newest rows, learned or not, adjust predictions until the next `flush`.
+        Whether the newest rows, learned or not, adjust predictions for rows that seem to continue
+        the stream.
     detect_drift
-        Whether to drop old evidence and replayed rows when the same inputs get new labels.
+        Whether to start a new posterior when the same inputs keep getting new labels. The old one
+        is shelved, and returns when it fits again.
     half_life
         The number of rows after which evidence counts for half. By default it never fades.
     device

@@ -21,7 +21,7 @@ class Solver(BatchSizes):
     epochs
         Passes over the chunk.
     min_steps
-        The fewest steps for a chunk, however small.
+        The fewest steps for a chunk, however small. New classes get up to 90 more.
     learning_rate
         Adam's rate. By default it is set for each layer from its fan-in.
     batch_size
