@@ -6,11 +6,12 @@ from importlib import import_module
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import blobs, dicts, small
+import torch
+from helpers import blobs, dicts, small, snapshot, trained
 from scipy.special import softmax
 
 from streamvcl._networks import likelihoods, perceptron
-from streamvcl._online import kernel
+from streamvcl._online import kernel, short_term
 
 
 def test_the_filters_follow_their_equations():
@@ -48,6 +49,20 @@ def test_no_form_of_input_compiles_again():
             model.predict_one(dicts(X)[0])
     entries = kernel.blend, kernel.describe, perceptron._forward, perceptron.compress
     assert [len(f.signatures) for f in (*entries, likelihoods.mean_of_one_row)] == [1] * 5
+
+
+def test_a_module_whose_last_layer_reads_no_rows_stays_within_the_filters():
+    class Prototypes(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body, self.last = torch.nn.Linear(4, 8), torch.nn.Linear(100, 8)
+            self.prototypes = torch.nn.Parameter(torch.randn(3, 100))
+
+        def forward(self, x):
+            return self.body(x).relu() @ self.last(self.prototypes).T
+
+    layer = short_term.Layer(short_term.ShortTerm(), snapshot(trained(network=Prototypes())), 4, 3)
+    assert {layer._read(np.zeros((rows, 4), "f"))[1].shape[1] for rows in (1, 3, 5)} == {3}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import logging
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import accuracy, dicts, fingerprint, snapshot
 from hypothesis import given, settings
@@ -92,6 +93,39 @@ def test_repeated_rows_change_no_concept():
         trials += concepts(model).trial is not None
     assert trials < 5
     assert not concepts(model).shelf
+
+
+@pytest.mark.learns
+def test_a_concept_returns_although_a_class_arrived_during_its_trial():
+    model, (X, y) = ContinualClassifier((16,), seed=0), linear(1, 900)
+    y[250::25] = 4
+    for rows in (linear(0, 1500), (X, y), linear(0, 1200, seed=1)):
+        model.learn_many(*rows)
+    assert snapshot(model).seen > 1500
+    assert accuracy(model, *linear(0, 500, seed=2)) > 0.9
+
+
+@pytest.mark.learns
+def test_features_that_arrive_during_changes_hide_none():
+    model, rng = ContinualClassifier((16,), seed=0), np.random.default_rng(0)
+    X = rng.normal(size=(3300, 3))
+    y = (X[:, 0] > 0) ^ (np.arange(len(X)) // 1000 % 2 == 1)
+    for i, (x, label) in enumerate(zip(dicts(X), y, strict=True)):
+        late = {"late": rng.normal()} if i > 1100 else {}
+        model.learn_one(x | late | ({f"rare {i}": 1.0} if i % 70 == 0 else {}), label)
+        if i % 1000 == 800:
+            assert accuracy(model, pd.DataFrame(X[i - 500 : i]), y[i - 500 : i]) > 0.9
+
+
+@pytest.mark.learns
+def test_a_slight_change_is_not_taken_for_a_glitch():
+    """Most rows keep their labels, so the old posterior has long runs without an error."""
+    X = np.random.default_rng(0).uniform(-1.7, 1.7, size=(7500, 2))
+    y = X.sum(1) > np.where(np.arange(len(X)) < 6000, -1, -0.2)
+    model = ContinualClassifier((16,), seed=0)
+    model.learn_many(X, y)
+    assert len(concepts(model).shelf) == 1
+    assert accuracy(model, X[6000:], y[6000:]) > 0.97
 
 
 # A glitch, a change, and a return.

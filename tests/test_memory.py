@@ -87,9 +87,9 @@ def test_a_half_life_leaves_the_chunks_as_long():
 
 def test_weights_that_sum_to_one_are_named():
     with pytest.warns(UserWarning, match="sample weight.*mean of about 1"):
-        small().learn_many(*blobs(100), w=np.full(100, 0.01))
+        small().learn_many(*blobs(100), w=np.r_[0.1, np.full(99, 0.9 / 99)])
     with warnings.catch_warnings(action="error"):
-        small().learn_many(*blobs(100), w=np.r_[1, np.full(99, 0.01)])
+        small().learn_many(*blobs(100), w=np.repeat([1, 0.01], 50))
 
 
 def test_without_replay_the_window_is_one_posterior():

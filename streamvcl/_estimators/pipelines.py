@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from river import compose
+from river import base, compose
 
 from streamvcl._estimators.base import ContinualEstimator
 from streamvcl._networks.likelihoods import Uncertainty
@@ -28,7 +28,10 @@ def predict_uncertainty(model: Any, X: Any, *, task: Any = None) -> Uncertainty:
         is_one_row = isinstance(X, Mapping | str)
         X, last_step = model._transform_one(X) if is_one_row else model._transform_many(X)
         return predict_uncertainty(last_step, X, task=task)
-    members = [part for part in _parts(model) if any(_inside(part))]
+    # What an ensemble holds beside its members, such as a stack's top, reads other inputs.
+    parts = list(model) if issubclass(type(model), base.Ensemble) else _parts(model)
+    if not (members := [part for part in parts if any(_inside(part))]):
+        raise TypeError(f"no member of this {type(model).__name__} is a ContinualClassifier")
     # A wrapper may keep the model that it was given only to make copies of it.
     in_use = [part for part in members if any(e._encoding.has_rows for e in _inside(part))]
     answers = [predict_uncertainty(part, X, task=task) for part in in_use or members]

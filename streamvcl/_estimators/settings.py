@@ -74,22 +74,22 @@ class Settings(Config):
             raise SettingError(str(message)) from cause
 
     @property
-    def voters(self) -> int:
+    def voter_rows(self) -> int:
         """The part of the replay budget that short-term evidence holds."""
         if isinstance(self.replay, RecentChunks) or not self.short_term:
             return 0
         return min(self.replay // 8, MOST_ROWS)
 
     @property
-    def shelved(self) -> int:
+    def shelf_rows(self) -> int:
         """The most of it that retired concepts may hold."""
-        return 0 if isinstance(self.replay, RecentChunks) else (self.replay - self.voters) // 2
+        return 0 if isinstance(self.replay, RecentChunks) else (self.replay - self.voter_rows) // 2
 
     @property
     def policy(self) -> Policy | None:
         if isinstance(self.replay, RecentChunks):
             return self.replay
-        return Reservoir(rows=self.replay - self.voters) if self.replay else None
+        return Reservoir(rows=self.replay - self.voter_rows) if self.replay else None
 
     @field_validator("method", mode="before")
     @classmethod

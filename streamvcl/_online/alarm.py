@@ -98,14 +98,15 @@ def cusum(start: float, steps: np.ndarray) -> np.ndarray:
 
 
 def inputs_are_new(usual: Moments, newest: Moments) -> bool:
-    sums = widen(usual.features, newest.features.shape[1])
-    mean, square = sums[:2] / usual.rows
-    new_mean, new_square = newest.features[:2] / newest.rows
+    """By the features that both have: one that has only just arrived has no usual values."""
+    width = min(usual.features.shape[1], newest.features.shape[1])
+    mean, square = usual.features[:2, :width] / usual.rows
+    new_mean, new_square = newest.features[:2, :width] / newest.rows
     variance, new_variance = square - mean**2, new_square - new_mean**2
     floor = 0.01 * variance.mean() + 1e-12 if len(mean) else 0
     shifts = (new_mean - mean) ** 2 / ((variance + new_variance) / 2 + floor)
     # New inputs that come mixed with the usual ones hardly move a mean, but they are the errors.
-    wrong_sum, wrong_square = newest.features[2:]
+    wrong_sum, wrong_square = newest.features[2:, :width]
     z2 = (wrong_square - 2 * mean * wrong_sum + newest.errors * mean**2) / (variance + floor)
     return bool((shifts > SHIFTED**2).any() or z2.sum() > OUTLYING * newest.errors * len(z2))
 

@@ -1,4 +1,4 @@
-"""Holds rows until a chunk is full. Its length depends on row counts and the seed alone."""
+"""Holds rows until a chunk is full. The engine may end it before its drawn length."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -62,7 +62,7 @@ class Pending:
 
     def compacted(self) -> Self:
         """A copy, so that the tail of a large batch does not keep the whole batch alive."""
-        return type(self)([Rows.join(self.blocks, missing=np.nan)] if self.blocks else [])
+        return type(self)([self.joined() or NO_ROWS])
 
     def joined(self) -> Rows | None:
         return Rows.join(self.blocks, missing=np.nan) if self.blocks else None

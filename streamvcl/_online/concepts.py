@@ -20,15 +20,16 @@ from streamvcl._training.snapshot import Snapshot
 
 SHELF = 3
 DECISIVE = 7.0  # a log-likelihood ratio
+ACQUITTED = 10.0  # more, since every stretch of a trial is another chance
 WINNING = 0.75  # the share of their disagreements that a better predictor wins
 CONTRADICTED = 0.15  # the share of rows that must contradict their neighbours, beyond noise
 LATELY = 50  # rows in which a label's count fades by a factor e
 
 # Rows since the alarm.
 CHALLENGE = 150  # a challenger starts, if the labels have changed
-EARLIEST = 450  # it may take over; a glitch should be over by then
 UNCHALLENGED = 1000  # a trial without one ends
 LONGEST = 3000
+LEADING = 300  # it takes over after leading for this long, by when a glitch is over
 
 
 class Retired(NamedTuple):
@@ -57,6 +58,7 @@ class Trial(NamedTuple):
     contradicted: float = 0.0  # a sum over the same rows as `newest`
     challenger: Snapshot | None = None
     lead: float = 0.0
+    leading: float = 0.0  # for how many rows it has had one
 
 
 class Verdict(NamedTuple):
@@ -120,12 +122,12 @@ class Concepts(NamedTuple):
         self, incumbent: Snapshot, rows: Rows, w: np.ndarray, errors: np.ndarray, room: int
     ) -> Verdict:
         assert self.trial is not None
-        before, newest, contradicted, challenger, lead = self.trial
+        before, newest, contradicted, challenger, lead, leading = self.trial
         wrong = _errors(before.snapshot, rows, self.labels)
         evidence = w * before.usual.independence
-        before = before.tested(evidence, wrong, errors)
         before = before._replace(since=before.since.plus(rows.x, w, wrong, math.inf))
-        if before.fit > DECISIVE:
+        before = before.tested(evidence, wrong, errors)
+        if before.fit > ACQUITTED:
             return Verdict(self._replace(alarm=Alarm(before.usual), trial=None))
         if before.since.rows > (LONGEST if challenger else UNCHALLENGED):
             return Verdict(self._replace(alarm=Alarm(), trial=None))
@@ -140,10 +142,11 @@ class Concepts(NamedTuple):
         if challenger:
             challengers = _errors(challenger, rows, self.labels)
             lead = _lead(lead, evidence, challengers, errors) * is_relabelled
+            leading = leading + float(w.sum()) if lead > 1 else 0.0
         elif is_relabelled and before.since.rows >= CHALLENGE:
             challenger = before.snapshot.restarted()
-        now = self._replace(trial=Trial(before, newest, contradicted, challenger, lead))
-        if lead > DECISIVE and before.since.rows >= EARLIEST:
+        now = self._replace(trial=Trial(before, newest, contradicted, challenger, lead, leading))
+        if lead > DECISIVE and leading >= LEADING:
             return Verdict(now._retire(incumbent, room, Moments()), challenger)
         return Verdict(now)
 

@@ -30,8 +30,8 @@ MOST_FOLLOWED = 2048  # a prediction follows no more pending rows than about thi
 class Options(NamedTuple):
     chunk_size: int | None
     short_term: bool
-    voters: int  # the part of the replay budget that short-term evidence holds
-    shelved: int  # the most of it that retired concepts may hold
+    voter_rows: int  # the part of the replay budget that short-term evidence holds
+    shelf_rows: int  # the most of it that retired concepts may hold
     detect_drift: bool
     half_life: float | None
 
@@ -44,7 +44,7 @@ class State(NamedTuple):
     concepts: Concepts = Concepts()
     examined: int = 0  # of the pending rows
     failures: int = 0
-    heaviest: float = 0.0  # of the weights so far
+    weight: float = 0.0  # of all the rows learned
 
     @property
     def next_look(self) -> int:
@@ -144,15 +144,15 @@ class Engine:
         rows = self.pending.read(state.examined, stop, snapshot.features)
         concepts, successor, onset = Verdict(state.concepts)
         if self.options.detect_drift:
-            concepts, successor, onset = concepts.observe(snapshot, rows, self.options.shelved)
+            concepts, successor, onset = concepts.observe(snapshot, rows, self.options.shelf_rows)
         if onset is not None and state.examined + onset >= SHORTEST_CUT and not state.failures:
             return self._learn(state, state.examined + onset)  # the rest are examined again
 
         after = state._replace(concepts=concepts, examined=stop)
         if successor:
             logging.getLogger("streamvcl").info(
-                "the concept changed: a model of %d rows answers now, and the last one is shelved",
-                successor.seen,
+                "the concept changed: %s answers now, and the last posterior is shelved",
+                "a challenger" if onset is None else "an earlier one",
             )
             fresh = ShortTerm(gate=state.short_term.gate)
             return self._commit(after._replace(snapshot=successor, short_term=fresh), self.pending)
@@ -176,14 +176,14 @@ class Engine:
             error.add_note(f"The last posterior and {self.pending.size} pending rows were kept.")
             raise
         seen = self.state.snapshot.seen if self.state.snapshot else 0
-        for message in scale_warnings(chunk.x, self.state.heaviest, seen):
+        for message in scale_warnings(chunk.x, self.state.weight, seen):
             warnings.warn(message, stacklevel=5)
 
     def _after(self, state: State, chunk: Rows) -> State:
         """Test on the chunk, then let the incumbent and any challenger learn it."""
-        options, (snapshot, short_term, concepts, _, _, heaviest) = self.options, state
+        options, (snapshot, short_term, concepts, _, _, weight) = self.options, state
         if options.short_term and not self.learner.heads:
-            short_term = short_term.fitted(snapshot, chunk, options.voters)
+            short_term = short_term.fitted(snapshot, chunk, options.voter_rows)
 
         def learned(learner: Learner, last: Snapshot | None) -> Snapshot:
             if last and options.half_life:
@@ -194,7 +194,7 @@ class Engine:
             challenger = learned(self.learner.challenging(), trial.challenger)
             concepts = concepts._replace(trial=trial._replace(challenger=challenger))
         snapshot = learned(self.learner.sharing(concepts.held_rows), snapshot)
-        return State(snapshot, short_term, concepts, heaviest=max(heaviest, float(chunk.w.max())))
+        return State(snapshot, short_term, concepts, weight=weight + float(chunk.w.sum()))
 
     def _recover(self, state: State, length: int, rest: Pending) -> None:
         if failures := (state.failures + 1) % ATTEMPTS:

@@ -26,7 +26,8 @@ WIDEST_Z = 5.0
 
 # A row's cues of how it relates to the newest rows. One for each column follows them.
 CUES = 9
-BIAS, SPREAD, TO_LAST, TO_LAST_8, TO_ANY, TO_OLDER, IS_NEARER, NOVELTY = range(8)
+BIAS, SPREAD, TO_LAST, TO_LAST_8, TO_ANY, TO_OLDER, IS_NEARER = range(7)
+NOVELTY = 7  # and 8: each filter's variance for the row
 UNCHANGED = 0.01  # a squared change in a column that is small, in its variances
 
 

@@ -26,8 +26,8 @@ from streamvcl._training.snapshot import Snapshot
 MOST_ROWS = 128  # that vote, and as many older ones to compare with
 MOST_COLUMNS = 64  # wider rows, such as pixels, reach the filters through the hidden layer alone
 MOST_UNITS = 128
-FOLLOWED_ROWS = 256  # the last of each chunk, so that bulk learning does not pay for every row
-LEAST_LAG = 16
+FOLLOWED_ROWS = 384  # the last of each chunk, so that bulk learning does not pay for every row
+LEAST_LAG = 48
 LABEL_NOISE = 0.1
 
 FIRST_MIX = Choice(np.array([1.0, 0, 0, 0, 2, 0, 0]))
@@ -58,7 +58,7 @@ class ShortTerm(NamedTuple):
         voters = _newest(self.voters, chunk, min(keep, _reach(chunk.x.shape[1])))
         if snapshot is None:
             return self._replace(voters=voters)
-        count = FOLLOWED_ROWS if snapshot.features <= MOST_COLUMNS else FOLLOWED_ROWS // 2
+        count = FOLLOWED_ROWS if snapshot.features <= MOST_COLUMNS else FOLLOWED_ROWS // 3
         rows, classes = chunk[-count:], snapshot.likelihood.covering(chunk.y).outputs
         start = self._replace(voters=_newest(self.voters, chunk[:-count], MOST_ROWS))
         layer = Layer(start, snapshot, snapshot.features, classes)
@@ -84,7 +84,11 @@ class Layer:
         room, columns = _reach(width), width if width <= MOST_COLUMNS else 0
         voters = (state.voters or NO_ROWS)[-room:]
         older = _spaced(_held(snapshot)[::2], room)
-        d = 1 + self._read(np.zeros((1, width), np.float32))[1].shape[1] + columns
+        probe = np.zeros((1, width), np.float32)
+        units = snapshot.mean_network.with_hidden(probe)[0].shape[1] if snapshot else 0
+        self._stride = max(math.ceil(units / MOST_UNITS), 1)
+        self._units = math.ceil(units / self._stride)
+        d = 1 + self._units + columns
         covariances = resized(state.filters.covariances, 2, d, d)
         new = np.arange(state.filters.covariances.shape[1], d)
         covariances[:, new, new] = np.array(kernel.VARIANCES)[:, None] / d
@@ -134,8 +138,8 @@ class Layer:
         if self.snapshot is None:
             return compress(x), x[:, :0].copy(), np.zeros((len(x), classes), np.float32)
         hidden, logits = self.snapshot.mean_network.with_hidden(x, singly)
-        if hidden.shape[1] > MOST_UNITS:
-            hidden = hidden[:, :: math.ceil(hidden.shape[1] / MOST_UNITS)].copy()
+        if hidden.shape[1] != self._units:  # the kernel checks no bounds
+            hidden = resized(hidden[:, :: self._stride], len(x), self._units)
         return compress(x), hidden, as_wide_as(logits, classes)
 
 

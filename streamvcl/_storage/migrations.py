@@ -44,7 +44,7 @@ def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
 
     if known := progress["known"]:
         fields, of_outputs = known["fields"], None
-        fields["seen"], progress["heaviest"] = round(fields["rows"]), 1.0
+        fields["seen"], progress["weight"] = round(fields["rows"]), fields["rows"]
         del fields["features"]
         tasks = [output["items"][0] for output in old["heads"]["items"]][: fields["classes"]]
         if tasks:

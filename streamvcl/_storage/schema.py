@@ -72,7 +72,7 @@ RECORDS = {
             "concepts": "concepts",
             "examined": "examined",
             "failures": "failures",
-            "heaviest": "heaviest",
+            "weight": "weight",
         },
     ),
     "short-term": Record(
@@ -100,6 +100,7 @@ RECORDS = {
             "newest": "newest",
             "contradicted": "contradicted",
             "challenger": "challenger",
+            "leading": "leading",
             "lead": "lead",
         },
     ),

@@ -99,7 +99,7 @@ class Reservoir(Config):
     def _label_shift(self, buffer: ReplayBuffer, chunk: Rows, classes: int) -> np.ndarray | None:
         """Lower each class that the chunk lacks, by the log of how many rows of it were due."""
         in_chunk = np.bincount(chunk.y, minlength=classes)
-        shares = np.pad(buffer.totals, (0, classes - len(buffer.totals))) / buffer.totals.sum()
+        shares = resized(buffer.totals, classes) / buffer.totals.sum()
         due = shares * len(chunk)
         shift = -np.log1p(due) * (in_chunk == 0) * (due > FEWEST_MISSED)
         return shift if shift.any() else None

@@ -19,7 +19,7 @@ from streamvcl._training.objective import DataTerm, DivergedError, Objective
 from streamvcl._training.solvers import Solver
 
 RATE = 0.12  # over sqrt(fan-in), unless the solver gives a rate
-NOVEL_STEPS = 90  # more for rows of a kind that is all new, since the mean has far to go
+NOVEL_EFFORT = 15  # times the fewest steps, added for rows that are all new: the mean has far to go
 BACK_OFFS = (1.0, 0.1, 0.01, 0.001)
 TOLERATED_RISE = 0.1  # noise alone may worsen the objective by this share, plus as many nats
 
@@ -29,7 +29,8 @@ def update(
 ) -> Posterior:
     """Fit the mean, at lower rates while it diverges, then measure the precision at a sample."""
     anchor = objective.anchor
-    fewest = solver.min_steps + round(novelty * min(NOVEL_STEPS, 15 * solver.min_steps))
+    more = NOVEL_EFFORT * min(solver.min_steps, Solver().min_steps)
+    fewest = solver.min_steps + round(novelty * more)
     fit = Fit(objective, solver.model_copy(update={"min_steps": fewest}), rng)
     before = float(fit.value(anchor.origin, torch.zeros_like(anchor.origin)))
     for back_off in BACK_OFFS:
