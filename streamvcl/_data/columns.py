@@ -43,13 +43,21 @@ class Columns:
 
     def inputs(self, table: Table, is_fixed: bool) -> np.ndarray:
         """Rows to predict from. Unknown features are dropped, and missing values are 0."""
+        if (x := self.routine(table)) is not None:
+            return x
         self._check_shape(table, is_fixed)
-        if table.is_complete and (plan := self._plan(table.names)).is_complete:
-            return table.values if plan.is_identity else table.values.take(plan.columns, axis=1)
         is_batch = len(table.values) > 1  # one row may well have only new words
         if is_batch and table.names and (mismatch := self._mismatch(table)):
             warnings.warn(mismatch, stacklevel=4)
         return zero_missing(self.arrange(table))
+
+    def routine(self, table: Table) -> np.ndarray | None:
+        """Most calls, in short: a dict's values by slot, if it has just the known features."""
+        if table.is_complete and self.slots:
+            plan = self._plan(table.names)
+            if plan.is_complete and not plan.unknown:
+                return table.values.take(plan.columns, 1)
+        return None
 
     def arrange(self, table: Table) -> np.ndarray:
         """A copy of the values with a column per slot. Missing values stay NaN."""

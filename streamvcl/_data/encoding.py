@@ -57,6 +57,8 @@ class Encoding(Generic[T]):
     ) -> Rows:
         self.check_tasks(tasks)
         columns, limit = self.columns, self._limit
+        if self.has_rows and (x := columns.routine(table)) is not None:
+            return Rows(x, self.targets.encode(values, tasks, limit), weights)
         names, row_shape = columns.new_names(table, self.is_fixed), columns.row_shape
         row_shape = row_shape or table.row_shape
         if self._count_outputs and limit is None:

@@ -13,6 +13,7 @@ from river.utils import dataframe
 
 LARGEST = float(np.finfo(np.float32).max)
 HEAVIEST = 1e12
+FLOAT, FLOAT32 = frozenset([float]), np.dtype(np.float32)
 PLAIN_LABELS = {int, str, bool}
 
 
@@ -26,11 +27,11 @@ class Table(NamedTuple):
 def read_row(x: Mapping[Hashable, Any]) -> Table:
     if not isinstance(x, (dict, Mapping)):
         raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
-    values = list(x.values())
-    is_plain = set(map(type, values)) <= {float} and math.hypot(*values) <= LARGEST  # not if NaN
+    values = [*x.values()]
+    is_plain = FLOAT.issuperset(map(type, values)) and math.hypot(*values) <= LARGEST  # not if NaN
     if not is_plain:
         values = [_number(name, value) for name, value in x.items()]
-    return Table(tuple(x), np.array(values, np.float32)[None], None, is_plain)
+    return Table(tuple(x), np.array([values], FLOAT32), None, is_plain)
 
 
 def read_rows(X: Any) -> Table:

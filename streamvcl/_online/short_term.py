@@ -11,6 +11,7 @@ The votes and filters follow every row. The mixes and the gate are fitted at eac
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -118,10 +119,12 @@ class Layer:
 
     def blend(self, logits: np.ndarray, x: np.ndarray, newer: Rows) -> None:
         """Follow the `newer` rows. Then adjust `logits`, samples by rows by classes, in place."""
-        width = self.shape[0]
-        x = np.concatenate((as_wide_as(newer.x, width), as_wide_as(x, width)))
-        read = self._read(x, singly=len(newer.y))  # or earlier predictions would change the bits
-        kernel.blend(self._arrays, *read, newer.y, newer.w, *self._weights, logits)
+        if newer.x.shape[1] != x.shape[1]:
+            newer = replace(newer, x=as_wide_as(newer.x, x.shape[1]))
+        y, both = newer.y, np.concatenate((newer.x, x))
+        both, hidden, means = self._read(both, len(y))  # singly, or earlier calls would matter
+        mixes, gate = self._weights
+        kernel.blend(self._arrays, both, hidden, means, y, newer.w, mixes, gate, logits)
 
     @cached_property
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
