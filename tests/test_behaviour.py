@@ -131,7 +131,7 @@ def test_pending_rows_count_until_a_flush():
 @pytest.mark.learns
 @pytest.mark.parametrize("replay", [0, 1000])
 def test_runs_of_labels_are_exploited(replay):
-    """Only the last labels tell which run it is, and only the network which rows interrupt it."""
+    """Only the last labels tell which run it is. The features tell which rows interrupt it."""
     rng = np.random.default_rng(0)
     X, runs = rng.normal(size=(2000, 30)), (rng.random(2000) < 0.01).cumsum() % 2
     interrupts = rng.random(2000) < 0.2
@@ -141,6 +141,8 @@ def test_runs_of_labels_are_exploited(replay):
         hits.append(model.predict_one(x) == y)
         model.learn_one(x, y)
     assert np.mean(hits[400:]) > 0.9
+    model.flush()
+    assert np.mean((model.predict_many(X) == 2) == interrupts) > 0.95
 
 
 @pytest.mark.learns

@@ -70,12 +70,14 @@ def test_late_labels_do_not_mislead():
     y = (rng.random(3000) < 0.03).cumsum() % 2
     X = np.stack([2 * y - 1 + rng.normal(size=3000), np.sin(np.arange(3000) / 200)], 1)
     X = np.hstack([X, np.cos(np.arange(3000)[:, None] / [7, 19, 31])])
-    model, rows, hits = ContinualClassifier(seed=0), dicts(X), []
-    for i in range(72, 3000):
-        model.learn_one(rows[i - 72], y[i - 72])
-        hits.append(model.predict_one(rows[i]) == y[i])
-    assert np.mean(hits[500:]) > np.mean((X[:, 0] > 0) == y) - 0.06
-    assert accuracy(without_votes(model), X, y) > 0.75
+    rows, hits = dicts(X), []
+    for seed in range(3):
+        model = ContinualClassifier(seed=seed)
+        for i in range(72, 3000):
+            model.learn_one(rows[i - 72], y[i - 72])
+            hits.append(model.predict_one(rows[i]) == y[i])
+        assert accuracy(without_votes(model), X, y) > 0.75
+    assert np.reshape(hits, (3, -1))[:, 500:].mean() > np.mean((X[:, 0] > 0) == y) - 0.06
 
 
 def test_a_half_life_leaves_the_chunks_as_long():

@@ -37,6 +37,16 @@ def score(rows, model, **options):
     return evaluate.progressive_val_score(rows, model, metrics.Accuracy(), **options).get()
 
 
+def lower_score(model, **options):
+    """Of the model on the stream, and of its network on new rows: the filters alone solve it."""
+    on_the_stream = score(stream(), model, **options)
+    network, (X, y) = without_votes(model), needles(200, seed=1)
+    answers = [network.predict_one(x) for x in dicts(X)]
+    if isinstance(model, active.EntropySampler):  # it also says whether it wants the label
+        answers = [label for label, _ in answers]
+    return min(on_the_stream, np.mean(answers == y))
+
+
 def test_check_estimator_with_the_defaults():
     model = ContinualClassifier()
     assert not model._unit_test_skips()
@@ -57,7 +67,7 @@ def test_an_unseeded_model_passes_the_seeding_check():
 
 @pytest.mark.learns
 def test_a_linear_model_can_be_cloned():
-    assert score(stream(), ContinualClassifier(network=(), classes=(), seed=0).clone()) > 0.9
+    assert lower_score(ContinualClassifier(network=(), classes=(), seed=0).clone()) > 0.9
 
 
 @pytest.mark.learns
@@ -83,12 +93,12 @@ def test_150_rows_are_enough_without_a_flush():
     ],
 )
 def test_wrappers(wrap):
-    assert score(stream(), wrap(ContinualClassifier(seed=0))) > 0.9
+    assert lower_score(wrap(ContinualClassifier(seed=0))) > 0.9
 
 
 @pytest.mark.learns
 def test_delayed_labels():
-    assert score(stream(), ContinualClassifier(seed=0), delay=30) > 0.9
+    assert lower_score(ContinualClassifier(seed=0), delay=30) > 0.9
 
 
 @pytest.mark.learns
@@ -126,6 +136,8 @@ def test_convert_river_to_sklearn():
     X, y = needles(300)
     model = compat.convert_river_to_sklearn(ContinualClassifier(seed=0)).fit(X[:150], y[:150])
     assert model.score(X[150:], y[150:]) > 0.95
+    model.instance_.flush()
+    assert model.score(X[150:], y[150:]) > 0.95
 
 
 @pytest.mark.learns
@@ -141,8 +153,9 @@ model = ContinualClassifier(seed=0, short_term=False)
 X = pl.DataFrame({"a": [1.0, -1.0] * 40, "b": [None, True] * 40})
 model.learn_many(X, pl.Series(["up", "down"] * 40))
 print(model.predict_many(X)[0], model.predict_one({"a": -1.0, "b": True}))
+print(model.predict_proba_many(X)["up"][0] > 0.8)  # two labels may be right by chance
 """
     command = [sys.executable, "-c", script, str(request.config.getoption("--no-update"))]
     paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | paths)
-    assert result.stdout.split() == ["up", "down"], result.stderr
+    assert result.stdout.split() == ["up", "down", "True"], result.stderr
