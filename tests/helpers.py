@@ -43,6 +43,12 @@ def small(**changes):
     return ContinualClassifier(**arguments | changes)
 
 
+def hasty(method, **changes):
+    """For long tests of a contract that holds however well the model learns."""
+    solver = PaperSolver(max_epochs=1) if is_slow(method) else Solver(epochs=1, min_steps=1)
+    return small(method=method, solver=solver, **changes)
+
+
 def is_slow(method):
     return Solver not in methods._BY_NAME.get(method, lambda: method)().compose().solvers
 

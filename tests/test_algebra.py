@@ -164,13 +164,10 @@ def test_the_curvature_root_has_the_hessian_as_covariance():
 
 def test_the_perceptrons_gradient_is_autograds():
     network, (X, y) = Perceptron((5, 4)), blobs(20)
-    layout, y = network.layout(X, 3, ()), torch.tensor(y)
+    X, y = X.astype("f"), torch.tensor(y)
+    layout = network.layout(X, 3, ())
     flat = torch.randn(sum(b.rows * b.columns for b in layout), requires_grad=True)
-    x, likelihood, out = (
-        network.inputs(X.astype("f"), "cpu"),
-        Categorical(3),
-        torch.empty(len(flat)),
-    )
+    x, likelihood, out = network.inputs(X, "cpu"), Categorical(3), torch.empty(len(flat))
     likelihood.loss(network.outputs(split(flat[None], layout), x)[0], y).sum().backward()
     network.gradient(
         split(flat.detach(), layout), x, lambda z: likelihood.gradient(z, y), split(out, layout)

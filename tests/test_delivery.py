@@ -7,12 +7,12 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
-from helpers import METHODS, blobs, dicts, fingerprint, is_slow, small, snapshot
+from helpers import METHODS, blobs, dicts, fingerprint, hasty, small, snapshot
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from streamvcl import PaperSolver, RecentChunks, Solver
+from streamvcl import RecentChunks
 
 NAMES = ["e", "d", "c", "b", "a"]
 
@@ -38,8 +38,7 @@ def test_any_delivery_gives_the_same_model(method):
             half_life=st.sampled_from([None, 30]),
         )
         def start(self, **arguments):
-            quick = PaperSolver(max_epochs=1) if is_slow(method) else Solver(min_steps=1)
-            self.model = small(method=method, solver=quick, **arguments)
+            self.model = hasty(method, **arguments)
             self.X, self.y, self.w = ragged_stream(arguments["seed"])
             self.at = 0
 

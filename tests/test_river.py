@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import METHODS, dicts, needles, small, without_votes
+from helpers import METHODS, dicts, hasty, needles, without_votes
 from river import (
     active,
     checks,
@@ -57,7 +57,7 @@ def test_check_estimator_with_the_defaults():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_check_estimator_with_chunks_of_at_most_16_rows(method):
-    checks.check_estimator(small(method=method, chunk_size=11))
+    checks.check_estimator(hasty(method, chunk_size=11))
 
 
 def test_an_unseeded_model_passes_the_seeding_check():
