@@ -68,20 +68,17 @@ def main(data, *names):
     for name in names or [*FILES, "Beijing", *BUILT_IN]:
         rows, results = read(data, name), defaultdict(list)
         for seed in range(3):
-            forests, mixed = (
-                (forest.ARFClassifier(seed=seed) for _ in range(3)),
-                jumbled(rows, seed),
-            )
+            mixed = jumbled(rows, seed)
             contestants = {
                 "streamvcl": (ours(seed), rows, 0),
-                "ARF": (next(forests), rows, 0),
+                "ARF": (forest.ARFClassifier(seed=seed), rows, 0),
                 "network alone": (ours(seed, short_term=False), rows, 0),
                 "repeat last label": (dummy.NoChangeClassifier(), rows, 0),
                 "streamvcl, late": (ours(seed), rows, DELAY),
-                "ARF, late": (next(forests), rows, DELAY),
+                "ARF, late": (forest.ARFClassifier(seed=seed), rows, DELAY),
                 "network, late": (ours(seed, short_term=False), rows, DELAY),
                 "streamvcl, jumbled": (ours(seed), mixed, 0),
-                "ARF, jumbled": (next(forests), mixed, 0),
+                "ARF, jumbled": (forest.ARFClassifier(seed=seed), mixed, 0),
             }
             for label, trial in contestants.items():
                 results[label].append(test_then_train(*trial))

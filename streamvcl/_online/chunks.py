@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import NO_ROWS, Rows, widen
+from streamvcl._shared.rows import NO_ROWS, Rows, as_wide_as
 
 
 def chunk_length(mean: int, seed: int, update: int) -> int:
@@ -50,7 +50,7 @@ class Pending:
         newcomers = np.flatnonzero(~missing[:, features:].all(0))
         width = features + int(newcomers.max(initial=-1)) + 1
         rows.x[missing] = 0
-        return replace(rows, x=np.ascontiguousarray(widen(rows.x[:, :width], width)))
+        return replace(rows, x=as_wide_as(rows.x, width))
 
     def since(self, start: int) -> Rows:
         """The last rows. They may be a view."""

@@ -11,7 +11,6 @@ The votes and filters follow every row. The mixes and the gate are fitted at eac
 """
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -119,9 +118,7 @@ class Layer:
 
     def blend(self, logits: np.ndarray, x: np.ndarray, newer: Rows) -> None:
         """Follow the `newer` rows. Then adjust `logits`, samples by rows by classes, in place."""
-        if newer.x.shape[1] != x.shape[1]:
-            newer = replace(newer, x=as_wide_as(newer.x, x.shape[1]))
-        y, both = newer.y, np.concatenate((newer.x, x))
+        y, both = newer.y, np.concatenate((as_wide_as(newer.x, x.shape[1]), x))
         both, hidden, means = self._read(both, len(y))  # singly, or earlier calls would matter
         mixes, gate = self._weights
         kernel.blend(self._arrays, both, hidden, means, y, newer.w, mixes, gate, logits)
