@@ -24,7 +24,7 @@ Out = Annotated[Path, typer.Option(help="The folder for results.", file_okay=Fal
 
 @app.command()
 def demo(out: Out = Path("out")) -> None:
-    """Watch a plain network forget and TD-VCL remember. Offline, in under a minute."""
+    """Watch a plain network forget and TD-VCL remember. Offline, in about a minute."""
     with _reporting(OSError):
         run_demo(out, Console())
 
