@@ -9,102 +9,177 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamvcl._data import cells, kinds
+from streamvcl._data.kinds import LEVELS, NUMBERS, Reading
 from streamvcl._data.tables import Table
-from streamvcl._shared.rows import widen, zero_missing
+from streamvcl._shared import matrices
+from streamvcl._shared.matrices import Matrix, Sparse
+from streamvcl._shared.rows import Kind
 
 MAX_FEATURES = 100_000
 
 
 class Plan(NamedTuple):
-    columns: np.ndarray  # of the table, for each slot; -1 where the table lacks the feature
+    """Where a table's columns go."""
+
+    slots: np.ndarray  # of each column; -1 if it has none
+    unknown: np.ndarray  # those columns
+    known: np.ndarray  # the others, in the order of their slots
     is_identity: bool
-    is_complete: bool
-    unknown: list[int]  # columns that have no slot
+
+
+class Changes(NamedTuple):
+    """What learning some rows would add."""
+
+    names: list[Hashable]
+    readings: dict[Hashable, Reading]
+    is_past_limit: bool = False
 
 
 class Columns:
     """Methods that take `is_fixed` are told whether the network is a module, which cannot grow."""
 
     def __init__(
-        self, names: Iterable[Hashable] = (), row_shape: tuple[int, ...] | None = None
+        self,
+        names: Iterable[Hashable] = (),
+        row_shape: tuple[int, ...] | None = None,
+        readings: Iterable[tuple[Hashable, int, float | None]] = (),
+        categorical: Iterable[Hashable] = (),
     ) -> None:
-        self.slots = {name: slot for slot, name in enumerate(names)}
-        self.row_shape = row_shape  # of the first array, or a module's rows
+        self.slots: dict[Hashable, int] = {}
+        self.kinds: list[Kind] = []  # of each slot
+        self._readings = dict.fromkeys(categorical, LEVELS)  # of those that are not numbers
+        self._strict: set[Hashable] = set()  # those in which a number is out of place
         self._planned_for: object = None
+        self._has_warned = False
+        stored = {name: Reading(Kind(kind), word) for name, kind, word in readings}
+        self.add(Changes(list(names), stored), row_shape)
 
     @property
     def names(self) -> list[Hashable]:
         return list(self.slots)
 
-    def add(self, names: list[Hashable], row_shape: tuple[int, ...] | None) -> None:
-        self.row_shape = row_shape
-        for name in names:
-            self.slots[name] = len(self.slots)
+    @property
+    def readings(self) -> list[tuple[Hashable, int, float | None]]:
+        by_slot = sorted(self._readings, key=lambda name: self.slots.get(name, -1))
+        return [(n, int(self._readings[n].kind), self._readings[n].only_word) for n in by_slot]
 
-    def inputs(self, table: Table, is_fixed: bool) -> np.ndarray:
-        """Rows to predict from. Unknown features are dropped, and missing values are 0."""
-        if (x := self.routine(table)) is not None:
-            return x
-        self._check_shape(table, is_fixed)
+    def add(self, changes: Changes, row_shape: tuple[int, ...] | None) -> None:
+        self.row_shape = row_shape  # of the first array, or a module's rows
+        for name, reading in changes.readings.items():
+            self._readings[name] = LEVELS if reading == LEVELS else reading
+            (self._strict.discard if reading == LEVELS else self._strict.add)(name)
+        for name in changes.names:
+            self.slots[name] = len(self.slots)
+            self.kinds.append(self._readings.get(name, NUMBERS).kind)
+        if changes.is_past_limit and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"the model has reached its limit of {MAX_FEATURES:,} features, and ignores new "
+                "ones. If an id is being one-hot encoded, pass it as it is",
+                stacklevel=5,
+            )
+
+    def inputs(self, table: Table, is_fixed: bool) -> Matrix:
+        """Rows to predict from. Unknown features are dropped."""
+        if table.forms or self._strict:
+            self._read(table, (), is_fixed)
+        if table.row_shape or self.row_shape:
+            self._check_shape(table, is_fixed)
         is_batch = len(table.values) > 1  # one row may well have only new words
         if is_batch and table.names and (mismatch := self._mismatch(table)):
             warnings.warn(mismatch, stacklevel=4)
-        return zero_missing(self.arrange(table))
+        return self.arrange(table)
 
-    def routine(self, table: Table) -> np.ndarray | None:
-        """Most calls, in short: a dict's values by slot, if it has just the known features."""
-        if table.is_complete and self.slots:
-            plan = self._plan(table.names)
-            if plan.is_complete and not plan.unknown:
-                return table.values.take(plan.columns, 1)
-        return None
+    def is_routine(self, table: Table, is_fixed: bool) -> bool:
+        """Most calls: a dict with nothing new in it."""
+        if table.row_shape or len(table.values) > 1 or len(self._plan(table.names).unknown):
+            return False
+        return not (table.forms or self._strict) or not self._read(table, (), is_fixed)
 
-    def arrange(self, table: Table) -> np.ndarray:
-        """A copy of the values with a column per slot. Missing values stay NaN."""
-        columns, is_identity, is_complete, _ = self._plan(table.names)
-        if is_identity:
-            return np.array(table.values, order="C")
-        values = table.values if table.names else widen(table.values, 1)
-        x = values.take(columns, axis=1)
-        if not is_complete:
-            x[:, columns < 0] = np.nan
-        return x
+    def arrange(self, table: Table) -> Matrix:
+        """A copy of the values, with a column for each slot."""
+        values, width = table.values, len(self.slots)
+        if isinstance(values, Sparse):
+            used, of_values = np.unique(values.columns, return_inverse=True)
+            slots = self._plan([table.names[j] for j in used.tolist()]).slots[of_values]
+            given = values.rows, slots, np.where(slots < 0, np.nan, values.values)
+            return matrices.packed(Sparse.of_cells(*given, (len(values), width)))
+        slots, _, known, is_identity = self._plan(table.names)
+        x = np.array(values, order="C") if is_identity else values.take(known, 1)
+        if len(known) == width:
+            return x
+        if len(x) == 1 and matrices.is_mostly_missing(len(known), 1, width):
+            known = known[x[0] == x[0]]
+            starts = np.array([0, len(known)])
+            return Sparse(starts, slots[known], values[0, known].astype(float), width)
+        rows, columns, present = matrices.cells(x)
+        return matrices.packed(
+            Sparse.of_cells(rows, slots[known][columns], present, (len(x), width))
+        )
 
-    def new_names(self, table: Table, is_fixed: bool) -> list[Hashable]:
-        """The features that these rows would add, in order. It raises if they cannot be added."""
+    def changes(self, table: Table, is_fixed: bool) -> Changes:
+        """It raises if the rows cannot be added."""
         self._check_shape(table, is_fixed)
-        new = self._plan(table.names).unknown
-        if not new:
-            return []
-        if is_fixed and not self.slots:
-            return sorted(table.names, key=_natural_order)  # fixed now, missing or not
-        present = ~np.isnan(table.values[:, new])
-        arrivals = zip(present.argmax(0).tolist(), new, present.any(0), strict=True)
-        first_rows = {table.names[j]: row for row, j, exists in arrivals if exists}
-        names = sorted(first_rows, key=lambda name: (first_rows[name], _natural_order(name)))
-        if names and is_fixed:
+        is_first = is_fixed and not self.slots  # then they are fixed now, missing or not
+        names = sorted(table.names, key=_natural_order) if is_first else self._arrivals(table)
+        if names and is_fixed and not is_first:
             raise ValueError(
                 f"feature {names[0]!r} is new, and a module cannot grow: give every feature in "
                 "the first row (None if it is missing), or use the built-in network"
             )
-        if len(self.slots) + len(names) > MAX_FEATURES:
-            raise ValueError(
-                f"feature {names[-1]!r} passes the limit of {MAX_FEATURES:,} features. Is an id "
-                "being one-hot encoded? Drop it, or use preprocessing.FeatureHasher"
-            )
-        return names
+        room = MAX_FEATURES - len(self.slots)
+        is_an_image = table.row_shape and not isinstance(table.values, Sparse)
+        if len(names) > room and (is_fixed or is_an_image):
+            raise ValueError(f"X has rows of more than the limit of {MAX_FEATURES:,} features")
+        return Changes(
+            names[:room], self._read(table, {*names[:room]}, is_fixed), len(names) > room
+        )
+
+    def _arrivals(self, table: Table) -> list[Hashable]:
+        """The new features, in the order of their first values."""
+        if isinstance(table.values, Sparse):
+            columns, firsts = np.unique(table.values.columns, return_index=True)
+            rows = table.values.rows[firsts]
+        else:
+            columns = self._plan(table.names).unknown
+            is_present = ~np.isnan(table.values[:, columns])
+            exists = is_present.any(0)
+            columns, rows = columns[exists], is_present.argmax(0)[exists]
+        first_rows = dict(zip(map(table.names.__getitem__, columns), rows.tolist(), strict=True))
+        new = [name for name in first_rows if name not in self.slots]
+        return sorted(new, key=lambda name: (first_rows[name], _natural_order(name)))
+
+    def _read(
+        self, table: Table, new: Iterable[Hashable], is_fixed: bool
+    ) -> dict[Hashable, Reading]:
+        """The readings that these rows change. It raises at a value that does not fit its column."""
+        forms, changed = table.forms, {}
+        if self._strict:
+            forms = {name: cells.NUMBER for name in self._strict if name in table.names} | forms
+        for name, form in forms.items():
+            if name not in self.slots and name not in new:
+                continue
+            known = self._readings.get(name, NUMBERS if is_fixed or name in self.slots else None)
+            if known is LEVELS or (known and not form & ~known.takes):
+                continue
+            if is_fixed:
+                kinds.check_numbers(name, table.written(name))
+                continue
+            first = known or (LEVELS if form & cells.CODED else None)
+            reading = kinds.after(first, name, table.written(name))
+            if reading and reading not in (known, NUMBERS):
+                changed[name] = reading
+        return changed
 
     def _plan(self, names: Sequence[Hashable]) -> Plan:
         """Remembered, since one call's columns are nearly always the next one's."""
         key = names, len(self.slots)
         if key != self._planned_for:
-            slots = np.array([self.slots.get(name, -1) for name in names], np.int64)
-            columns = np.full(len(self.slots) + 1, -1)
-            columns[slots] = np.arange(len(slots))
-            columns = columns[:-1]
-            is_identity = np.array_equal(slots, np.arange(len(columns)))
-            unknown = np.flatnonzero(slots < 0).tolist()
-            self._last_plan = Plan(columns, is_identity, bool((columns >= 0).all()), unknown)
+            slots = np.array([self.slots.get(name, -1) for name in names], np.int32)
+            order, unknown = slots.argsort(kind="stable"), np.count_nonzero(slots < 0)
+            is_identity = not unknown and bool((slots[1:] > slots[:-1]).all())
+            self._last_plan = Plan(slots, order[:unknown], order[unknown:], is_identity)
             self._planned_for = key
         return self._last_plan
 
@@ -119,12 +194,12 @@ class Columns:
                     f"X has rows of width {width} and shape {shape}, but the model learned from "
                     f"rows of shape {self.row_shape}"
                 )
-        elif shape and not self.row_shape and not self.slots.keys() <= set(table.names):
+        elif shape and not self.row_shape and not all(name in table.names for name in self.slots):
             raise ValueError(
                 f"an array of width {width} does not match the {len(self.slots)} features "
                 "that the model knows by name: pass a frame or dicts"
             )
-        elif mismatch := self._mismatch(table):
+        elif not (shape and self.row_shape) and (mismatch := self._mismatch(table)):
             raise ValueError(
                 f"{mismatch}. An array's columns are named 0, 1, ...: keep to arrays, or to names"
             )

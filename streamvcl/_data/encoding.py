@@ -57,15 +57,15 @@ class Encoding(Generic[T]):
     ) -> Rows:
         self.check_tasks(tasks)
         columns, limit = self.columns, self._limit
-        if self.has_rows and (x := columns.routine(table)) is not None:
-            return Rows(x, self.targets.encode(values, tasks, limit), weights)
-        names, row_shape = columns.new_names(table, self.is_fixed), columns.row_shape
-        row_shape = row_shape or table.row_shape
+        if self.has_rows and columns.is_routine(table, self.is_fixed):
+            return Rows(columns.arrange(table), self.targets.encode(values, tasks, limit), weights)
+        changes = columns.changes(table, self.is_fixed)
+        row_shape = columns.row_shape or table.row_shape
         if self._count_outputs and limit is None:
-            row_shape = row_shape or (len(names),)
+            row_shape = row_shape or (len(changes.names),)
             limit = self._count_outputs(row_shape)
         y = self.targets.encode(values, tasks, limit)  # the last step that may refuse
-        columns.add(names, row_shape)
+        columns.add(changes, row_shape)
         self._limit, self.has_rows = limit, True
         return Rows(columns.arrange(table), y, weights)
 

@@ -1,15 +1,17 @@
 """Labels to the network's outputs, which are given out in row order."""
 
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from streamvcl._data import tables
+from streamvcl._data import vectors
 from streamvcl._data.heads import Heads, Output
 
 MAX_CLASSES = 4096
 MAX_FRACTIONAL_CLASSES = 100
+USUAL_WHOLE_CLASSES = 100
 
 
 class Labels:
@@ -29,10 +31,10 @@ class Labels:
         return len(self.heads.positions or self.positions)
 
     def read_one(self, y: Any) -> Hashable:
-        return tables.read_label(y)
+        return vectors.read_label(y)
 
     def read(self, y: Any, rows: int) -> list[Hashable]:
-        return tables.read_labels(y, rows)
+        return vectors.read_labels(y, rows)
 
     def encode(
         self, values: list[Hashable], tasks: Sequence[Hashable] | None, limit: int | None
@@ -45,6 +47,12 @@ class Labels:
         self._check_classes(new, limit)
         positions = self._with(new) if new else positions
         y = [positions[label] for label in values]
+        if new and self._whole(self.positions) <= USUAL_WHOLE_CLASSES < self._whole(positions):
+            warnings.warn(
+                f"more than {USUAL_WHOLE_CLASSES} labels are whole numbers, and each is a class. "
+                "A count or an amount needs a regressor. If they are classes, declare classes=",
+                stacklevel=5,
+            )
         if tasks is not None:
             self._add_outputs(self.heads.missing(tasks, y), limit)
             y = [self.heads.positions[output] for output in zip(tasks, y, strict=True)]
@@ -53,6 +61,11 @@ class Labels:
 
     def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
         return self.heads.select(outputs, tasks, len(self.positions))
+
+    def _whole(self, positions: dict[Hashable, int]) -> int:
+        """How many undeclared labels are written as whole numbers."""
+        labels = list(positions)[self.heads.declared :]
+        return sum(str(label).removesuffix(".0").lstrip("-").isdigit() for label in labels)
 
     def _with(self, new: Sequence[Hashable]) -> dict[Hashable, int]:
         return self.positions | {label: i for i, label in enumerate(new, len(self.positions))}

@@ -1,52 +1,77 @@
-"""Dicts, frames, arrays and tensors to checked numbers. Nothing here has state."""
+"""Dicts, frames, arrays and sparse matrices to checked numbers. Nothing here has state."""
 
 import math
-import numbers
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
-from decimal import Decimal
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
+import scipy.sparse
 import torch
 from river.utils import dataframe
 
-LARGEST = float(np.finfo(np.float32).max)
-HEAVIEST = 1e12
-FLOAT, FLOAT32 = frozenset([float]), np.dtype(np.float32)
-PLAIN_LABELS = {int, str, bool}
+from streamvcl._data import zeros
+from streamvcl._data.cells import CODED, EXACT_FROM, LARGEST, NUMBER, read_cell, rounded
+from streamvcl._shared.matrices import Matrix, Sparse
+
+FLOAT, PLAIN, FLOAT32 = frozenset([float]), frozenset([float, int, bool]), np.dtype(np.float32)
+Written = Callable[[Any], Sequence[Any]]
 
 
 class Table(NamedTuple):
     names: Sequence[Hashable]
-    values: np.ndarray  # rows by names, float32, NaN where missing; may be the caller's memory
+    values: Matrix  # rows by names; may be the caller's memory
+    forms: dict[Hashable, int]  # of the cells in each column that has more than numbers
+    written: Written  # a column's cells as they came, given its name
     row_shape: tuple[int, ...] | None = None  # of an array, whose columns are named by position
-    is_complete: bool = False  # true if it is known that no value is missing
+
+    def only(self, rows: np.ndarray) -> Self:
+        def written(name: Hashable) -> list[Any]:
+            cells = self.written(name)
+            return [cells[i] for i in rows]
+
+        return self._replace(values=self.values[rows], written=written)
 
 
 def read_row(x: Mapping[Hashable, Any]) -> Table:
     if not isinstance(x, (dict, Mapping)):
         raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
-    values = [*x.values()]
-    is_plain = FLOAT.issuperset(map(type, values)) and math.hypot(*values) <= LARGEST  # not if NaN
-    if not is_plain:
-        values = [_number(name, value) for name, value in x.items()]
-    return Table(tuple(x), np.array([values], FLOAT32), None, is_plain)
+    values, forms = [*x.values()], {}
+    if not FLOAT.issuperset(map(type, values)) or not (size := math.hypot(*values)) <= LARGEST:
+        size = 0
+        for j, (name, value) in enumerate(x.items()):
+            if type(value) not in PLAIN or not -EXACT_FROM < value < EXACT_FROM:
+                values[j], form = read_cell(name, value)
+                size = max(size, abs(values[j]))
+                if form > NUMBER:
+                    forms[name] = form
+    row = np.array([values], FLOAT32) if size < EXACT_FROM else rounded(np.array([values], float))
+    return Table(tuple(x), zeros.thinned(row), forms, lambda name: [x[name]])
 
 
 def read_rows(X: Any) -> Table:
     if (frame := as_frame(X)) is not None:
         return _read_frame(frame)
-    if not isinstance(X, np.ndarray | torch.Tensor | list | tuple):
+    if isinstance(X, torch.Tensor) and X.layout != torch.strided and X.ndim == 2:
+        cells = X.detach().cpu().to_sparse_coo().coalesce()
+        X = scipy.sparse.coo_array((as_array(cells.values()), cells.indices().numpy()), X.shape)
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return _read_dicts(X)
+    if not isinstance(X, np.ndarray | torch.Tensor | list | tuple) and not scipy.sparse.issparse(X):
         raise TypeError(
-            "X must be a pandas, polars or pyarrow frame, a NumPy array or a tensor, "
-            f"not {type(X).__name__}"
+            "X must be a pandas, polars or pyarrow frame, a list of dicts, a NumPy array, a SciPy "
+            f"sparse matrix or a tensor, not {type(X).__name__}"
         )
-    array = _as_array(X)
+    array: Any = X if scipy.sparse.issparse(X) else as_array(X)
     if array.ndim < 2:
         raise ValueError(f"X must have a row per example, but its shape is {array.shape}")
-    names = range(math.prod(array.shape[1:]))
-    return Table(names, _floats(names, array.reshape(len(array), len(names))), array.shape[1:])
+    rows, names = array.shape[0], range(math.prod(array.shape[1:]))
+    flat = array.reshape(rows, len(names))
+    if scipy.sparse.issparse(X):
+        return _read_sparse(names, flat)._replace(row_shape=array.shape[1:])
+    if flat.dtype.kind in "biuf":
+        return Table(names, _numbers(names, flat), {}, lambda j: flat[:, j], array.shape[1:])
+    return _read_columns(names, list(flat.T), rows)._replace(row_shape=array.shape[1:])
 
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
@@ -56,70 +81,7 @@ def as_frame(X: Any) -> nw.DataFrame[Any] | None:
         raise ValueError(f"X has duplicate column names. {error}") from None
 
 
-def read_label(y: Any, what: str = "label") -> Hashable:
-    if type(y) in PLAIN_LABELS:
-        return y
-    is_wrapped = isinstance(y, np.ndarray | torch.Tensor) and not y.ndim
-    if is_wrapped or isinstance(y, np.number | np.bool_ | np.str_):
-        y = y.item()
-    if not isinstance(y, Hashable) or isinstance(y, torch.Tensor):
-        raise TypeError(f"a {what} must be one hashable value, not {y!r}")
-    if _is_missing(y):
-        raise ValueError(f"a {what} is missing ({y!r}): drop such rows")
-    return y
-
-
-def read_classes(classes: Iterable[Any]) -> list[Hashable]:
-    if isinstance(classes, str) or not isinstance(classes, Iterable):
-        raise TypeError(f"classes must be a list of labels, not {classes!r}")
-    values = classes.tolist() if isinstance(classes, np.ndarray | torch.Tensor) else classes
-    labels = list(dict.fromkeys(map(read_label, values)))
-    return sorted(labels, key=repr) if isinstance(classes, Set) else labels  # sets have no order
-
-
-def read_labels(y: Any, rows: int, name: str = "y", what: str = "label") -> list[Hashable]:
-    labels = _column(y, name, rows)
-    is_plain = set(map(type, labels)) <= PLAIN_LABELS
-    return labels if is_plain else [read_label(label, what) for label in labels]
-
-
-def read_tasks(task: Any, rows: int) -> list[Hashable] | None:
-    """From one task for all rows, or one for each."""
-    if task is None:
-        return None
-    if isinstance(task, tuple):
-        raise TypeError("task is a tuple: pass one string or number, or a list with one per row")
-    if isinstance(task, str) or np.ndim(task) == 0:
-        return [read_label(task, "task")] * rows
-    return read_labels(task, rows, "task", "task")
-
-
-def read_weights(w: Any, rows: int) -> np.ndarray:
-    if type(w) is float and 0 <= w <= HEAVIEST:
-        return np.array([w] * rows, np.float32)
-    is_single = np.ndim(w) == 0
-    weights = [w.item() if hasattr(w, "item") else w] if is_single else _column(w, "w", rows)
-    for weight in weights:
-        if not isinstance(weight, numbers.Real) or not 0 <= float(weight) <= HEAVIEST:
-            raise ValueError(f"a weight must be a non-negative number up to 1e12, not {weight!r}")
-    return np.array(weights * rows if is_single else weights, np.float32)
-
-
-def _column(values: Any, name: str, rows: int) -> list[Any]:
-    if nw.dependencies.is_into_series(values):
-        column = nw.from_native(values, series_only=True).to_list()
-    elif isinstance(values, list | tuple | range):
-        column = list(values)
-    elif (array := _as_array(values)).ndim == 1:
-        column = array.tolist()
-    else:
-        raise ValueError(f"{name} must hold one value per row, but its shape is {array.shape}")
-    if len(column) != rows:
-        raise ValueError(f"X and {name} differ in length: {rows} rows and {len(column)} values")
-    return column
-
-
-def _as_array(values: Any) -> np.ndarray:
+def as_array(values: Any) -> np.ndarray:
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu().to_dense()
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
@@ -128,51 +90,92 @@ def _as_array(values: Any) -> np.ndarray:
     return np.asarray(values, object if isinstance(values, list | tuple) else None)
 
 
+def _read_dicts(X: Sequence[Any]) -> Table:
+    places: dict[Hashable, int] = {}
+    tables, forms = [read_row(x) for x in X], dict[Hashable, int]()
+    columns = [places.setdefault(name, len(places)) for table in tables for name in table.names]
+    for table in tables:
+        for name, form in table.forms.items():
+            forms[name] = forms.get(name, NUMBER) | form  # other rows may have numbers
+    rows = np.repeat(np.arange(len(X)), [len(table.names) for table in tables])
+    cells = np.concatenate([table.values for table in tables], 1)[0]  # type: ignore[arg-type]
+    values = Sparse.of_cells(rows, np.array(columns, np.int64), cells, (len(X), len(places)))
+    return Table(list(places), values, forms, lambda name: [x.get(name) for x in X])
+
+
+def _read_sparse(names: range, X: Any) -> Table:
+    cells = X.tocoo(copy=True)
+    cells.sum_duplicates()
+    _check_sizes(lambda at: int(cells.col[at]), cells.data)
+    given = cells.row, cells.col, rounded(cells.data)
+    values = zeros.of_cells(*given, X.shape[0], np.ones(len(names), bool))
+    return Table(names, values, {}, lambda j: cells.tocsc()[:, [j]].toarray()[:, 0])
+
+
 def _read_frame(frame: Any) -> Table:
-    names = frame.columns
+    names, native = frame.columns, frame.to_native()
+    columns: Any
     if frame.implementation.is_pandas_like():
         # Asking narwhals for the schema would cost more than the rows themselves on wide frames.
-        is_numeric = all(dtype.kind in "biuf" for dtype in frame.to_native().dtypes)
+        dtypes = list(native.dtypes)
+        is_number = [d.kind in "biuf" and not hasattr(d, "fill_value") for d in dtypes]
+        is_coded = [str(dtype).startswith(("category", "dictionary")) for dtype in dtypes]
+        columns = (column.array for _, column in native.items())
     else:
-        is_numeric = all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.values())
-    if is_numeric and names:
-        return Table(names, _floats(names, dataframe.to_numpy(frame)))
-    cells = np.empty(frame.shape, object)
-    for j, column in enumerate(frame.iter_columns()):
-        cells[:, j] = np.fromiter(column.to_list(), object, len(cells))
-    return Table(names, _floats(names, cells))
+        dtypes = frame.schema.dtypes()
+        is_number = [dtype.is_float() or dtype.is_integer() for dtype in dtypes]
+        is_coded = [dtype in (nw.Categorical, nw.Enum) for dtype in dtypes]
+        columns = (
+            column.to_numpy() if is_plain else column.to_list()
+            for column, is_plain in zip(frame.iter_columns(), is_number, strict=True)
+        )
+    if all(is_number) and names:
+        values = _numbers(names, dataframe.to_numpy(frame))
+        return Table(names, values, {}, lambda name: frame.get_column(name).to_list())
+    table = _read_columns(names, list(columns), len(frame))
+    for name in (name for name, is_so in zip(names, is_coded, strict=True) if is_so):
+        table.forms[name] = table.forms.get(name, NUMBER) | CODED
+    return table
 
 
-def _floats(names: Sequence[Hashable], cells: np.ndarray) -> np.ndarray:
-    if cells.dtype.kind in "biuf":
-        with np.errstate(over="ignore"):
-            values = cells.astype(np.float32, copy=False)
-        if not np.isinf(values).any():
-            return values
-        cells = cells[np.isinf(values).any(1)]  # the slow way names the first of them
-    rows = [[_number(name, cell) for name, cell in zip(names, row, strict=True)] for row in cells]
-    return np.array(rows, np.float32).reshape(cells.shape)
+def _read_columns(names: Sequence[Hashable], columns: list[Any], count: int) -> Table:
+    """Each is a list or an array. One of pandas' sparse arrays is read without its zeros."""
+    rows, values, forms, omits_zeros = [np.zeros(0, np.int64)], [np.zeros(0)], {}, []
+    for name, column in zip(names, columns, strict=True):
+        fill, at, cells = getattr(column, "fill_value", None), np.arange(count), column
+        if hasattr(column, "sp_index") and (fill != fill or fill == 0):
+            at, cells = column.sp_index.indices, column.sp_values
+        numbers, form = _read_column(name, cells)
+        if form > NUMBER:
+            forms[name] = form
+        rows.append(at), values.append(numbers), omits_zeros.append(fill == 0)
+    places = np.repeat(np.arange(-1, len(names)), [*map(len, rows)])
+    given = np.concatenate(rows), places, rounded(np.concatenate(values))
+    matrix = zeros.of_cells(*given, count, np.array(omits_zeros, bool))
+    return Table(names, matrix, forms, lambda name: list(columns[names.index(name)]))
 
 
-def _number(name: Hashable, value: Any) -> float:
-    is_number = isinstance(value, (float, int, numbers.Real, np.bool_, Decimal))
-    if is_number and not isinstance(value, np.timedelta64):
-        if value == value and abs(value) > LARGEST:
-            raise ValueError(
-                f"feature {name!r} is {value}, which is infinite or too large for float32: "
-                "clip it, or pass None for a missing value"
-            )
-        return float(value)
-    if _is_missing(value):
-        return math.nan
-    raise ValueError(
-        f"feature {name!r} is {value!r}, a {type(value).__name__}, not a number: convert it "
-        "(stream.iter_csv takes converters), or encode categories with preprocessing.OneHotEncoder"
-    )
+def _read_column(name: Hashable, cells: Any) -> tuple[np.ndarray, int]:
+    if getattr(cells, "dtype", np.dtype(object)).kind in "biuf":
+        if not isinstance(cells, np.ndarray):
+            cells = cells.to_numpy(float, na_value=np.nan)
+        _check_sizes(lambda at: name, cells)
+        return cells, NUMBER
+    numbers, forms = np.empty(len(cells)), 0
+    for i, cell in enumerate(cells):
+        numbers[i], form = read_cell(name, cell)
+        forms |= form
+    return numbers, forms
 
 
-def _is_missing(value: Any) -> bool:
-    pandas = nw.dependencies.get_pandas()
-    if value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT)):
-        return True
-    return isinstance(value, float | Decimal) and math.isnan(value)
+def _numbers(names: Sequence[Hashable], cells: np.ndarray) -> np.ndarray:
+    _check_sizes(lambda at: names[at % len(names)], cells)
+    return zeros.thinned(rounded(cells))
+
+
+def _check_sizes(name_at: Callable[[int], Hashable], cells: np.ndarray) -> None:
+    if cells.dtype.kind == "f" and cells.size:
+        ends = np.fmin.reduce(cells, None), np.fmax.reduce(cells, None)
+        if max(map(abs, map(float, ends))) > LARGEST:
+            at = int(np.argmax(np.abs(cells, dtype=float) > LARGEST))
+            read_cell(name_at(at), float(cells.flat[at]))  # which raises

@@ -1,10 +1,11 @@
 """Builds what learns from the checked settings."""
 
 from functools import partial
+from typing import Any
 
 from torch import nn
 
-from streamvcl._data.encoding import Targets
+from streamvcl._data.encoding import Encoding
 from streamvcl._estimators.settings import Settings
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.module import ModuleNetwork
@@ -21,13 +22,17 @@ def module(settings: Settings) -> ModuleNetwork | None:
 
 
 def learner(
-    settings: Settings, module: ModuleNetwork | None, targets: Targets, likelihood: Likelihood
+    settings: Settings,
+    module: ModuleNetwork | None,
+    encoding: Encoding[Any],
+    likelihood: Likelihood,
 ) -> Learner:
     widths = None if isinstance(settings.network, nn.Module) else settings.network
     built = Learner(
         network=module or Perceptron(widths),
         likelihood=likelihood,
-        heads=targets.heads.of_outputs,
+        heads=encoding.targets.heads.of_outputs,
+        kinds=encoding.columns.kinds,
         composition=settings.composition,
         solver=settings.solver,
         replay=settings.policy,

@@ -1,7 +1,7 @@
 """What every estimator does: check rows, pass them on, and keep its state."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Generic, Self
 
@@ -10,7 +10,7 @@ import torch
 from river import base
 from torch import nn
 
-from streamvcl._data import tables
+from streamvcl._data import tables, vectors
 from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding, T
 from streamvcl._estimators import assembly
@@ -40,12 +40,15 @@ class ContinualEstimator(base.Estimator, Generic[T]):
     def __init__(self, targets: T, likelihood: Likelihood, **arguments: Any) -> None:
         if arguments["network"] == ():
             arguments["network"] = []  # an empty tuple crashes River's clone
+        if isinstance(names := arguments["categorical"], Iterable) and not isinstance(names, str):
+            arguments["categorical"] = vectors.read_classes(names)
         for name, value in arguments.items():
             setattr(self, name, value)  # where River's clone and repr look for them
         self._checked_settings = settings = Settings.of(arguments)
         module = assembly.module(settings)
-        self._encoding = Encoding(Columns(), targets, module.count_outputs if module else None)
-        learner = assembly.learner(settings, module, targets, likelihood)
+        columns = Columns(categorical=settings.categorical or ())
+        self._encoding = Encoding(columns, targets, module.count_outputs if module else None)
+        learner = assembly.learner(settings, module, self._encoding, likelihood)
         self._engine = Engine(assembly.options(settings), learner, State(), Pending([]))
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0, *, task: Hashable = None) -> None:
@@ -57,7 +60,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             self._engine.add(rows)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0, *, task: Any = None) -> None:
-        """Buffer a frame, array or tensor of rows. A refused batch changes nothing.
+        """Buffer a frame, list of dicts, array, sparse matrix or tensor. A refused batch changes nothing.
 
         `task`, for all rows or for each, selects a head. Give it in every call, or in none.
         """
@@ -66,10 +69,10 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             self._engine.add(rows)
 
     def _encode(self, table: tables.Table, y: list[Any], w: Any, task: Any) -> Rows | None:
-        weights, tasks = tables.read_weights(w, len(y)), tables.read_tasks(task, len(y))
+        weights, tasks = vectors.read_weights(w, len(y)), vectors.read_tasks(task, len(y))
         if np.count_nonzero(weights) < len(weights):
             counted = np.flatnonzero(weights)
-            table = table._replace(values=table.values[counted])
+            table = table.only(counted)
             y, weights = [y[i] for i in counted], weights[counted]
             tasks = tasks and [tasks[i] for i in counted]
         return self._encoding.encode(table, y, weights, tasks) if y else None
@@ -83,7 +86,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         table = tables.read_row(X) if isinstance(X, Mapping) else tables.read_rows(X)
         likelihood, snapshot = self._engine.likelihood, self._engine.state.snapshot
         parts = self._predict(table, task, likelihood.uncertainty)
-        tasks = tables.read_tasks(task, len(parts)) or [None] * len(parts)
+        tasks = vectors.read_tasks(task, len(parts)) or [None] * len(parts)
         learned = self._encoding.targets.heads.tasks_of(likelihood.outputs) if snapshot else set()
         is_unknown = np.array([each not in learned for each in tasks], bool)
         parts[is_unknown] = likelihood.ignorance(parts[is_unknown])
@@ -93,13 +96,13 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self, table: tables.Table, task: Any, summarise: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
         """`summarise` turns the sampled networks' outputs into one answer for each row."""
-        encoding, tasks = self._encoding, tables.read_tasks(task, len(table.values))
+        encoding, tasks = self._encoding, vectors.read_tasks(task, len(table.values))
         encoding.check_tasks(tasks)
         x, targets = encoding.columns.inputs(table, encoding.is_fixed), encoding.targets
         parts = []
         for start in range(0, len(x) or 1, ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)
-            outputs = self._engine.predict(np.require(x[part], None, ["C", "W"]), targets.outputs)
+            outputs = self._engine.predict(x[part], targets.outputs)
             if tasks is not None and targets.heads.tasks:
                 outputs = targets.select(outputs, tasks[part])
             parts.append(summarise(outputs))
@@ -170,7 +173,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         if module := assembly.module(settings):
             module.restore(weights)
         self._encoding = read("encoding", count_outputs=module.count_outputs if module else None)
-        learner = assembly.learner(settings, module, self._encoding.targets, read("likelihood"))
+        learner = assembly.learner(settings, module, self._encoding, read("likelihood"))
         state, pending = read("progress", predictor=learner.predictor), read("pending")
         pending = Pending([pending] if pending else [])
         self._engine = Engine(assembly.options(settings), learner, state.placed(learner), pending)

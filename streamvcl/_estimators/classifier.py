@@ -8,7 +8,7 @@ import torch
 from river import base
 from torch import nn
 
-from streamvcl._data import tables
+from streamvcl._data import tables, vectors
 from streamvcl._data.answers import as_label_column, as_probability_frame, label_array
 from streamvcl._data.heads import Heads
 from streamvcl._data.labels import Labels
@@ -24,7 +24,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
 
     Rows are buffered into chunks of random length. Each chunk gets one variational update against
     a window of past posteriors, with a few replayed rows. How rows are split between calls has no
-    effect on the model.
+    effect on the model. Features come raw: numbers of any scale, categories, dates and gaps.
 
     Parameters
     ----------
@@ -41,6 +41,8 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         A method that replays nothing, such as "vcl" or "ewc", keeps no reservoir.
     classes
         Labels known in advance, in the order of a module's outputs. Others may still arrive.
+    categorical
+        Features whose numbers are codes, not amounts. Strings need no mention.
     solver
         The effort spent on each chunk: a `Solver`, or a `PaperSolver` for the paper's protocol.
     samples
@@ -61,10 +63,10 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
 
     Examples
     --------
-    >>> from river import datasets, evaluate, metrics, preprocessing
+    >>> from river import datasets, evaluate, metrics
     >>> from streamvcl import ContinualClassifier
 
-    >>> model = preprocessing.StandardScaler() | ContinualClassifier(seed=0)
+    >>> model = ContinualClassifier(seed=0)
     >>> score = evaluate.progressive_val_score(datasets.ImageSegments(), model, metrics.Accuracy())
     >>> score.get() > 0.9
     True
@@ -81,6 +83,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         chunk_size: int | None = None,
         replay: int | RecentChunks = 1000,
         classes: Iterable[Hashable] | None = None,
+        categorical: Sequence[Hashable] | None = None,
         solver: Solver | PaperSolver | None = None,
         samples: int | None = None,
         short_term: bool = True,
@@ -89,7 +92,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         device: str | torch.device = "auto",
         seed: int | None = None,
     ) -> None:
-        self.classes = None if classes is None else tables.read_classes(classes)
+        self.classes = None if classes is None else vectors.read_classes(classes)
         declared = self.classes or []
         super().__init__(
             Labels(declared, Heads(len(declared))),
@@ -98,6 +101,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
             method=method,
             chunk_size=chunk_size,
             replay=replay,
+            categorical=categorical,
             solver=solver,
             samples=samples,
             short_term=short_term,

@@ -2,6 +2,7 @@
 
 import numbers
 import secrets
+from collections.abc import Hashable
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ _from_real = BeforeValidator(lambda v: float(v) if isinstance(v, numbers.Real) e
 Length = Annotated[float, Field(strict=True, ge=1), _from_real]
 _from_list = BeforeValidator(lambda v: tuple(v) if isinstance(v, list) else v)
 Widths = Annotated[tuple[Count, ...], Field(strict=True), _from_list]
+Names = Annotated[tuple[Hashable, ...], Field(strict=True), _from_list]
 
 
 class SettingError(TypeError, ValueError):
@@ -52,6 +54,7 @@ class Settings(Config):
     replay: Whole | InstanceOf[RecentChunks] = Field(
         description="an integer from 0 up or a streamvcl.RecentChunks"
     )
+    categorical: Names | None = Field(description="a list of feature names or None")
     solver: InstanceOf[Solver] | InstanceOf[PaperSolver] = Field(
         description="a streamvcl.Solver or PaperSolver"
     )
@@ -122,6 +125,13 @@ class Settings(Config):
                 "variances in closed form, and PaperSolver by steps, one for each weight or unit"
             )
         return kinds[0]() if solver is None else solver
+
+    @field_validator("categorical")
+    @classmethod
+    def _needs_the_built_in_network(cls, names: Any, info: ValidationInfo) -> Any:
+        if names and isinstance(info.data.get("network"), nn.Module):
+            raise ValueError("categorical needs the built-in network: a module reads rows as given")
+        return names
 
     @field_validator("device")
     @classmethod

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from streamvcl._networks.network import Ensemble, OutputGradient
-from streamvcl._shared.layout import Block, GradientFactors, Layout, join
+from streamvcl._shared.layout import Block, GradientFactors, InputSummary, Layout, join
+from streamvcl._shared.matrices import Matrix, dense
 
 LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 VECTOR_FAN_IN = 25.0  # gives gains and lone biases a default prior deviation of 0.1
@@ -69,7 +70,7 @@ class ModuleNetwork:
         self.row_shape = row_shape
         return outputs.shape[1]
 
-    def layout(self, x: np.ndarray, outputs: int, before: Layout) -> Layout:
+    def layout(self, inputs: InputSummary, outputs: int, before: Layout) -> Layout:
         if before:
             return before
         blocks = []
@@ -80,7 +81,8 @@ class ModuleNetwork:
             blocks.append(Block(len(matrix), matrix.shape[1], fan_in, is_layer, biases))
         return tuple(blocks)
 
-    def features(self, layout: Layout) -> int:
+    @property
+    def features(self) -> int:
         return math.prod(self.row_shape)
 
     def first_weights(self, layout: Layout, rng: np.random.Generator) -> Tensor:
@@ -89,8 +91,8 @@ class ModuleNetwork:
     def ensemble(self, weights: list[Tensor], seed: int) -> Ensemble:
         return Ensemble(self, weights, seed)
 
-    def inputs(self, x: np.ndarray, device: torch.device) -> Tensor:
-        return torch.tensor(x, device=device).view(len(x), *self.row_shape)
+    def inputs(self, x: Matrix, device: torch.device) -> Tensor:
+        return torch.tensor(dense(x), device=device).nan_to_num_().view(len(x), *self.row_shape)
 
     @contextmanager
     def context(self, seed: int) -> Iterator[None]:
@@ -112,7 +114,7 @@ class ModuleNetwork:
         self._set_mode(training=False)
         linear = [group.layer for group in self.groups if isinstance(group.layer, nn.Linear)]
         with _recording([*linear[-1:]]) as calls:
-            outputs = self._call(weights, x.nan_to_num())  # pending rows keep their gaps
+            outputs = self._call(weights, x)
         read = [uses[-1][0] for uses in calls.values() if uses[-1][0].shape[:-1] == (len(x),)]
         return (read[0] if read else outputs), outputs
 

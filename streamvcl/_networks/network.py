@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamvcl._shared.layout import GradientFactors, Layout
+from streamvcl._shared.layout import GradientFactors, InputSummary, Layout
+from streamvcl._shared.matrices import Matrix
 
 # Maps a batch's outputs to the gradient that is sent back through the network.
 OutputGradient = Callable[[Tensor], Tensor]
@@ -18,17 +19,19 @@ class Network(Protocol):
     # Whether the first block multiplies the inputs as they are, so they can be rotated instead.
     starts_with_product: bool
 
-    def layout(self, x: np.ndarray, outputs: int, before: Layout) -> Layout:
-        """The blocks needed for rows like `x`, grown from `before` (empty at first)."""
+    @property
+    def features(self) -> int | None:
+        """How many it reads, as they are. None if it grows with its coordinates."""
 
-    def features(self, layout: Layout) -> int:
-        """The width of the rows that it reads."""
+    def layout(self, inputs: InputSummary, outputs: int, before: Layout) -> Layout:
+        """The blocks that are needed, grown from `before` (empty at first)."""
 
     def first_weights(self, layout: Layout, rng: np.random.Generator) -> Tensor: ...
 
     def ensemble(self, weights: list[Tensor], seed: int) -> "Ensemble": ...
 
-    def inputs(self, x: np.ndarray, device: torch.device) -> Tensor: ...
+    def inputs(self, x: Matrix, device: torch.device) -> Tensor:
+        """What is missing becomes 0."""
 
     def context(self, seed: int) -> AbstractContextManager[object]:
         """The autograd mode and random state in which to call the methods below."""
@@ -56,18 +59,19 @@ class Ensemble:
     def __init__(self, network: Network, weights: list[Tensor], seed: int) -> None:
         self.network, self.weights, self.seed = network, weights, seed
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    def __call__(self, x: Matrix) -> np.ndarray:
         with self.network.context(self.seed):
             inputs = self.network.inputs(x, self.weights[0].device)
             return self.network.outputs(self.weights, inputs).cpu().numpy()
 
-    def with_hidden(self, x: np.ndarray, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    def with_hidden(self, x: Matrix, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The first network's last hidden layer and its outputs. What is not finite is 0.
 
         The first `singly` rows get the bits that each would get alone. A batch rounds differently.
         """
         if singly:
-            parts = [self.with_hidden(part) for part in np.split(x, range(1, singly + 1))]
+            parts = [self.with_hidden(x[i : i + 1]) for i in range(singly)]
+            parts.append(self.with_hidden(x[singly:]))
             return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
         with self.network.context(self.seed):
             inputs = self.network.inputs(x, self.weights[0].device)

@@ -16,7 +16,8 @@ from torch.nn import functional
 
 from streamvcl._networks.network import Ensemble, OutputGradient
 from streamvcl._shared.compiled import compiled
-from streamvcl._shared.layout import Block, GradientFactors, Layout, join
+from streamvcl._shared.layout import Block, GradientFactors, InputSummary, Layout, join
+from streamvcl._shared.matrices import Lines, Matrix, Sparse, lines
 from streamvcl._shared.randomness import normal
 
 LINEAR_RANGE = 8.0
@@ -25,7 +26,7 @@ FEW_PRODUCTS = 2**19
 
 @compiled
 def compress(x: np.ndarray) -> np.ndarray:
-    """Continue logarithmically past +-8: scalers emit huge values on nearly constant features.
+    """Continue logarithmically past +-8: an input may be far beyond its usual size.
 
     It takes float32 rows, and makes a copy in which missing values are 0.
     """
@@ -48,26 +49,22 @@ class Perceptron:
     """Backpropagates by hand, which costs half as much as autograd on small networks."""
 
     starts_with_product = True
+    features = None
 
     def __init__(self, hidden: tuple[int, ...] | None) -> None:
         self.hidden = hidden
 
-    def layout(self, x: np.ndarray, outputs: int, before: Layout) -> Layout:
-        if before:
-            input_norm, hidden = before[0].fan_in, tuple(block.rows for block in before[:-1])
-        else:
-            input_norm = float(np.square(compress(x)).sum(1).mean()) or x.shape[1]
-            by_shape = (64,) if x.shape[1] < 64 else (128,)
-            hidden = by_shape if self.hidden is None else self.hidden
-        sizes = pairwise([x.shape[1], *hidden, outputs])
-        fan_ins = [max(input_norm, 1.0), *hidden]
-        return tuple(
-            Block(units, 1 + inputs, fan_in)
-            for (inputs, units), fan_in in zip(sizes, fan_ins, strict=True)
+    def layout(self, inputs: InputSummary, outputs: int, before: Layout) -> Layout:
+        hidden = self.hidden
+        if hidden is None:
+            hidden = (max(128 if inputs.is_wide else 64, before[0].rows if before else 0),)
+        sizes = pairwise([inputs.width, *hidden, outputs])
+        fan_ins = [max(inputs.squared_norm, 1.0), *hidden]
+        first, *later = (
+            Block(units, 1 + columns, fan_in)
+            for (columns, units), fan_in in zip(sizes, fan_ins, strict=True)
         )
-
-    def features(self, layout: Layout) -> int:
-        return layout[0].columns - 1
+        return first._replace(is_sparse=inputs.is_sparse), *later
 
     def first_weights(self, layout: Layout, rng: np.random.Generator) -> Tensor:
         host = torch.device("cpu")
@@ -78,7 +75,9 @@ class Perceptron:
     def ensemble(self, weights: list[Tensor], seed: int) -> Ensemble:
         return PerceptronEnsemble(self, weights, seed)
 
-    def inputs(self, x: np.ndarray, device: torch.device) -> Tensor:
+    def inputs(self, x: Matrix, device: torch.device) -> Tensor:
+        if isinstance(x, Sparse):
+            return _sparse_inputs(x).to(device)
         with_ones = torch.empty(len(x), 1 + x.shape[1], dtype=torch.float32, device="cpu")
         cells = with_ones.numpy()  # torch aligns its memory, on which a product's last bits depend
         cells[:, 0], cells[:, 1:] = 1, compress(x)
@@ -89,7 +88,8 @@ class Perceptron:
 
     def outputs(self, weights: list[Tensor], x: Tensor) -> Tensor:
         samples, units, columns = weights[0].shape
-        h = (weights[0].reshape(-1, columns) @ x.T).view(samples, units, -1)
+        first = weights[0].reshape(-1, columns)
+        h = ((x @ first.T).T if x.is_sparse else first @ x.T).view(samples, units, -1)
         for weight in weights[1:]:
             h = torch.baddbmm(weight[..., :1], weight[..., 1:], h.relu_())
         return h.mT
@@ -104,7 +104,10 @@ class Perceptron:
         for (a, g), gradient in zip(
             self._backpropagate(weights, x, output_gradient), out, strict=True
         ):
-            torch.mm(g.T, a, out=gradient)
+            if a.is_sparse:
+                gradient.copy_((a.T @ g).T)
+            else:
+                torch.mm(g.T, a, out=gradient)
 
     def gradient_factors(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient
@@ -129,18 +132,32 @@ class Perceptron:
         return [GradientFactors(a, g) for a, g in zip(inputs, reversed(gradients), strict=True)]
 
 
+def _sparse_inputs(x: Sparse) -> Tensor:
+    firsts = x.starts[:-1]
+    rows = np.insert(x.rows, firsts, np.arange(len(x)))
+    places = np.stack([rows, np.insert(x.columns + 1, firsts, 0)])
+    values = np.insert(compress(x.values[None])[0], firsts, 1)
+    return torch.sparse_coo_tensor(
+        *map(torch.from_numpy, (places, values)),
+        (len(x), 1 + x.width),
+        device="cpu",
+        check_invariants=False,
+    )
+
+
 class PerceptronEnsemble(Ensemble):
-    """A few rows take compiled loops: torch's overhead would be most of their cost."""
+    """A few rows take compiled loops, since torch's overhead would be most of their cost. So do
+    sparse ones."""
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        if len(x) > self._few:
+    def __call__(self, x: Matrix) -> np.ndarray:
+        if len(x) > self._few and not isinstance(x, Sparse):
             return super().__call__(x)
-        return _forward(x, *self._packed)[1]
+        return _forward(lines(x, np.float32), *self._packed)[1]
 
-    def with_hidden(self, x: np.ndarray, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        if len(x) - singly > self._few:
+    def with_hidden(self, x: Matrix, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        if len(x) - singly > self._few and not isinstance(x, Sparse):
             return super().with_hidden(x, singly)
-        hidden, outputs = _forward(x, *self._packed)
+        hidden, outputs = _forward(lines(x, np.float32), *self._packed)
         return hidden, outputs[0]
 
     @cached_property
@@ -159,19 +176,24 @@ class PerceptronEnsemble(Ensemble):
 
 @compiled
 def _forward(
-    x: np.ndarray, first: np.ndarray, later: np.ndarray, widths: np.ndarray
+    x: Lines,
+    first: np.ndarray,
+    later: np.ndarray,
+    widths: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's last hidden layer in the first network, and samples by rows by outputs."""
-    x, samples, layers = compress(x), len(later), len(widths)
-    hidden = np.empty((len(x), widths[-2] if layers > 1 else 0), np.float32)
-    outputs = np.empty((samples, len(x), widths[-1]), np.float32)
+    starts, columns, values, is_sparse = x[0], x[1], compress(x[2]), len(x[0]) > 0
+    rows, samples, layers = len(starts) - 1 if is_sparse else len(values), len(later), len(widths)
+    hidden = np.empty((rows, widths[-2] if layers > 1 else 0), np.float32)
+    outputs = np.empty((samples, rows, widths[-1]), np.float32)
     sums, h = np.empty(first.shape[1], np.float32), np.empty((layers, max(widths)), np.float32)
-    for i in range(len(x)):
+    for i in range(rows):
         for unit in range(len(sums)):
             sums[unit] = first[0, unit]
-        for j in range(x.shape[1]):
-            value = x[i, j]
-            if value != 0:  # most of a text's features are
+        row, start, end = (0, starts[i], starts[i + 1]) if is_sparse else (i, 0, values.shape[1])
+        for place in range(start, end):
+            j, value = columns[place] if is_sparse else place, values[row, place]
+            if value != 0:
                 for unit in range(len(sums)):
                     sums[unit] += value * first[1 + j, unit]
         for sample in range(samples):

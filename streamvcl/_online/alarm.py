@@ -10,8 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamvcl._coordinates.coordinates import Coordinates
 from streamvcl._networks.perceptron import compress
-from streamvcl._shared.rows import Rows, widen
+from streamvcl._shared.rows import Rows, as_wide_as
 
 ALARM = 14.0  # log-likelihood ratio of a raised error rate to the usual one
 USUAL_ROWS = 1000  # about how many of the last rows define "usual"
@@ -40,7 +41,7 @@ class Moments(NamedTuple):
         return type(self)(
             share * self.rows + float(w.sum()),
             share * self.errors + float(errors.sum()),
-            share * widen(self.features, width) + widen(features, width),
+            share * as_wide_as(self.features, width) + as_wide_as(features, width),
             share * self.repeats + float(errors[0] * was_wrong + errors[1:] @ wrong[:-1]),
         )
 
@@ -111,11 +112,11 @@ def inputs_are_new(usual: Moments, newest: Moments) -> bool:
     return bool((shifts > SHIFTED**2).any() or z2.sum() > OUTLYING * newest.errors * len(z2))
 
 
-def contradictions(rows: Rows, past: Rows) -> np.ndarray:
+def contradictions(rows: Rows, past: Rows, coordinates: Coordinates) -> np.ndarray:
     """For each row that lies among `past` rows, 1 if its label differs from its neighbour's, less
     1 if that neighbour's differs from its own neighbour's, as noise makes it. 0 for the others."""
     past = past[:: math.ceil(len(past) / MOST_NEIGHBOURS)]
-    x = compress(Rows.join([past, rows]).x)
+    x = compress(coordinates.read(Rows.join([past, rows]).x)[1])
     norms = np.vecdot(x, x)
 
     def nearest(members: np.ndarray, among: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from streamvcl._shared.matrices import counts, packed, with_width
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import NO_ROWS, Rows, as_wide_as
+from streamvcl._shared.rows import NO_ROWS, Rows
 
 
 def chunk_length(mean: int, seed: int, update: int) -> int:
@@ -27,7 +28,7 @@ def default_chunk_size(weights: int, features: int, rows_learned: float) -> int:
 
 
 class Pending:
-    """Rows in order of arrival, with NaN where a value is missing."""
+    """Rows in order of arrival."""
 
     def __init__(self, blocks: list[Rows]) -> None:
         self.blocks = [block for block in blocks if len(block)]
@@ -44,13 +45,12 @@ class Pending:
         return self.read(0, length, features), type(self)(self._parts(length, self.size))
 
     def read(self, start: int, stop: int, features: int) -> Rows:
-        """A copy, with 0 where a value is missing, and the features that exist by its last row."""
-        rows = Rows.join(self._parts(start, stop), missing=np.nan)
-        missing = np.isnan(rows.x)
-        newcomers = np.flatnonzero(~missing[:, features:].all(0))
-        width = features + int(newcomers.max(initial=-1)) + 1
-        rows.x[missing] = 0
-        return replace(rows, x=as_wide_as(rows.x, width))
+        """A copy, with the features that exist by its last row."""
+        rows = Rows.join(self._parts(start, stop))
+        width = features
+        if rows.x.shape[1] > features:
+            width = max(features, np.flatnonzero(counts(rows.x)).max(initial=-1) + 1)
+        return replace(rows, x=packed(with_width(rows.x, int(width))))
 
     def since(self, start: int) -> Rows:
         """The last rows. They may be a view."""
@@ -58,14 +58,14 @@ class Pending:
             return NO_ROWS
         if start == self.starts[-2]:
             return self.blocks[-1]
-        return Rows.join(self._parts(start, self.size), missing=np.nan)
+        return Rows.join(self._parts(start, self.size))
 
     def compacted(self) -> Self:
         """A copy, so that the tail of a large batch does not keep the whole batch alive."""
         return type(self)([self.joined() or NO_ROWS])
 
     def joined(self) -> Rows | None:
-        return Rows.join(self.blocks, missing=np.nan) if self.blocks else None
+        return self.read(0, self.size, 0) if self.blocks else None
 
     def _parts(self, start: int, stop: int) -> list[Rows]:
         first, end = bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop)

@@ -15,6 +15,7 @@ import numpy as np
 
 from streamvcl._online import alarm
 from streamvcl._online.alarm import Alarm, Moments, cusum, log_ratios
+from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
 from streamvcl._training.snapshot import Snapshot
 
@@ -105,7 +106,7 @@ class Concepts(NamedTuple):
 
         onset = None
         if now.trial is None:
-            heard = self.alarm.observe(rows.x, w, errors)
+            heard = self.alarm.observe(incumbent.coordinates.read(rows.x)[1], w, errors)
             if isinstance(heard, int):
                 before = Retired(replace(incumbent, buffer=None), self.alarm.usual)
                 now, onset = now._replace(trial=Trial(before)), heard
@@ -125,18 +126,20 @@ class Concepts(NamedTuple):
         before, newest, contradicted, challenger, lead, leading = self.trial
         wrong = _errors(before.snapshot, rows, self.labels)
         evidence = w * before.usual.independence
-        before = before._replace(since=before.since.plus(rows.x, w, wrong, math.inf))
+        outlines = before.snapshot.coordinates.read(rows.x)[1]
+        before = before._replace(since=before.since.plus(outlines, w, wrong, math.inf))
         before = before.tested(evidence, wrong, errors)
         if before.fit > ACQUITTED:
             return Verdict(self._replace(alarm=Alarm(before.usual), trial=None))
         if before.since.rows > (LONGEST if challenger else UNCHALLENGED):
             return Verdict(self._replace(alarm=Alarm(), trial=None))
 
-        newest = newest.plus(rows.x, w, wrong, alarm.FEWEST_ROWS)
+        newest = newest.plus(outlines, w, wrong, alarm.FEWEST_ROWS)
         contradicted *= math.exp(-w.sum() / alarm.FEWEST_ROWS)
         is_relabelled = newest.rows > 0 and not alarm.inputs_are_new(before.usual, newest)
         if not is_relabelled and incumbent.buffer:
-            contradicted += float(w @ alarm.contradictions(rows, incumbent.buffer.rows))
+            past = incumbent.buffer.rows
+            contradicted += float(w @ alarm.contradictions(rows, past, incumbent.coordinates))
             is_relabelled = contradicted > CONTRADICTED * newest.rows
 
         if challenger:
@@ -155,7 +158,7 @@ class Concepts(NamedTuple):
         old = self.trial.before if self.trial else Retired(incumbent, self.alarm.usual)
         if self.trial and (buffer := incumbent.buffer):
             agrees = _best(old.snapshot, buffer.rows.x) == buffer.rows.y
-            old = old._replace(snapshot=old.snapshot.holding(buffer.only(agrees)))
+            old = old._replace(snapshot=replace(old.snapshot, buffer=buffer.only(agrees)))
         shelf = (old, *self.shelf)[:SHELF]
         shelf = tuple(
             each._replace(
@@ -166,7 +169,7 @@ class Concepts(NamedTuple):
         return type(self)(Alarm(usual), self.labels, None, shelf)
 
 
-def _best(snapshot: Snapshot, x: np.ndarray) -> np.ndarray:
+def _best(snapshot: Snapshot, x: Matrix) -> np.ndarray:
     return snapshot.predict(x, snapshot.likelihood.outputs, at_mean=True)[0].argmax(1)
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._online.chunks import Pending, chunk_length, default_chunk_size
 from streamvcl._online.concepts import Concepts, Verdict
-from streamvcl._online.scales import scale_warnings
 from streamvcl._online.short_term import FOLLOWED_ROWS, Layer, ShortTerm
 from streamvcl._shared.layout import size
+from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
 from streamvcl._training.learner import Learner
 from streamvcl._training.objective import DivergedError
@@ -24,6 +24,7 @@ WARY_LOOK = 64  # while a concept is on trial or on the shelf
 SHORTEST_CUT = 8
 NOVEL = 0.5  # a chunk ends early once it holds this share of what is known of its classes
 TRIAL_CHUNK = 128
+LIGHT = 0.05  # a mean sample weight at which next to nothing is learned
 MOST_FOLLOWED = 2048  # a prediction follows no more pending rows than about this
 
 
@@ -89,7 +90,7 @@ class Engine:
             self._advance(self.pending.size)
         self._commit(self.state._replace(short_term=self.state.short_term.cleared()), self.pending)
 
-    def predict(self, x: np.ndarray, outputs: int) -> np.ndarray:
+    def predict(self, x: Matrix, outputs: int) -> np.ndarray:
         """Samples by rows by `outputs`, in float64."""
         snapshot = self.state.snapshot
         if snapshot is None or not len(x):
@@ -98,10 +99,10 @@ class Engine:
             values = snapshot.predict(x, outputs)
         has_rows = self.pending.size or self.state.short_term.voters
         if self.options.short_term and has_rows and len(x) and not self.learner.heads:
-            self._blend(values, x, (snapshot.features if snapshot else x.shape[1], outputs))
+            self._blend(values, x, (0 if snapshot else x.shape[1], outputs))
         return values
 
-    def _blend(self, values: np.ndarray, x: np.ndarray, shape: tuple[int, int]) -> None:
+    def _blend(self, values: np.ndarray, x: Matrix, shape: tuple[int, int]) -> None:
         """The layer catches up when a prediction needs it, so that learning never pays for it."""
         layer, (first, last), count = self._layer, self._followed, self.pending.size
         start = max(count - count % MOST_FOLLOWED - FOLLOWED_ROWS, 0)
@@ -126,7 +127,8 @@ class Engine:
         given, challenger = self.options.chunk_size, state.concepts.challenger
         if (youngest := challenger or state.snapshot) is None:
             return given or default_chunk_size(0, 0, 0)
-        mean = default_chunk_size(size(youngest.layout), youngest.features, youngest.seen)
+        width = youngest.coordinates.outline_width
+        mean = default_chunk_size(size(youngest.layout), width, youngest.seen)
         if challenger or state.concepts.shelf:
             mean = max(mean, TRIAL_CHUNK)
         # A challenger must learn while its trial lasts, however long the given chunks are.
@@ -176,8 +178,12 @@ class Engine:
             error.add_note(f"The last posterior and {self.pending.size} pending rows were kept.")
             raise
         seen = self.state.snapshot.seen if self.state.snapshot else 0
-        for message in scale_warnings(chunk.x, self.state.weight, seen):
-            warnings.warn(message, stacklevel=5)
+        if seen >= 16 and self.state.weight < LIGHT * seen:
+            warnings.warn(
+                f"the mean sample weight so far is below {LIGHT:g}. A weight counts rows, so at "
+                "this scale little is learned: scale the weights to a mean of about 1, not a sum of 1",
+                stacklevel=5,
+            )
 
     def _after(self, state: State, chunk: Rows) -> State:
         """Test on the chunk, then let the incumbent and any challenger learn it."""

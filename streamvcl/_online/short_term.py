@@ -16,16 +16,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamvcl._coordinates.coordinates import Coordinates
 from streamvcl._networks.perceptron import compress
 from streamvcl._online import kernel
 from streamvcl._online.choice import Choice
 from streamvcl._online.gate import LATE, NEXT, Gate
+from streamvcl._shared.matrices import Matrix, Sparse, cells, stack
 from streamvcl._shared.rows import NO_ROWS, Rows, as_wide_as, resized
 from streamvcl._training.snapshot import Snapshot
 
 MOST_ROWS = 128  # that vote, and as many older ones to compare with
 MOST_COLUMNS = 64  # wider rows, such as pixels, reach the filters through the hidden layer alone
 MOST_UNITS = 128
+MOST_UNLEARNED = 4096  # features by which rows are compared before the first update
 FOLLOWED_ROWS = 384  # the last of each chunk, so that bulk learning does not pay for every row
 LEAST_LAG = 48
 LABEL_NOISE = 0.1
@@ -55,21 +58,21 @@ class ShortTerm(NamedTuple):
 
     def fitted(self, snapshot: Snapshot | None, chunk: Rows, keep: int) -> Self:
         """Follow the chunk's last rows, beside the `snapshot` that has not yet learned them."""
-        voters = _newest(self.voters, chunk, min(keep, _reach(chunk.x.shape[1])))
+        width = snapshot.coordinates.outline_width if snapshot else 0
+        voters = _newest(self.voters, chunk, min(keep, _reach(width)))
         if snapshot is None:
             return self._replace(voters=voters)
-        count = FOLLOWED_ROWS if snapshot.features <= MOST_COLUMNS else FOLLOWED_ROWS // 3
+        count = FOLLOWED_ROWS if width <= MOST_COLUMNS else FOLLOWED_ROWS // 3
         rows, classes = chunk[-count:], snapshot.likelihood.covering(chunk.y).outputs
         start = self._replace(voters=_newest(self.voters, chunk[:-count], MOST_ROWS))
-        layer = Layer(start, snapshot, snapshot.features, classes)
+        layer = Layer(start, snapshot, 0, classes)
 
         # Asked before the layer follows them, the chunk's own rows are examples of late ones.
-        late = _spaced(rows[min(LEAST_LAG, len(rows) // 2) :], count // 4)
+        late = rows[min(LEAST_LAG, len(rows) // 2) :].spaced(count // 4)
         late_scores, late_cues = layer.ask(late.x)
         scores, cues = layer.test_and_follow(rows)
-        # With no replayed rows, features that are moved out of place stand in for unrelated ones.
-        old = _spaced(_held(snapshot)[1::2], min(count // 4, len(rows)))
-        _, old_cues = layer.ask(old.x if old else np.roll(late.x, late.x.shape[1] // 2, 1))
+        old = _held(snapshot)[1::2].spaced(min(count // 4, len(rows)))
+        _, old_cues = layer.ask(old.x if old else _jumbled(late.x))
 
         mixes = _refit(self.mixes[NEXT], scores, rows), _refit(self.mixes[LATE], late_scores, late)
         gate = (self.gate or Gate()).fitted(cues, late_cues, old_cues)
@@ -79,12 +82,18 @@ class ShortTerm(NamedTuple):
 class Layer:
     """A working copy of short-term evidence, which follows rows and answers for others."""
 
-    def __init__(self, state: ShortTerm, snapshot: Snapshot | None, width: int, classes: int):
-        self.state, self.snapshot, self.shape = state, snapshot, (width, classes)
+    def __init__(self, state: ShortTerm, snapshot: Snapshot | None, features: int, classes: int):
+        """Without a snapshot, the first `features` are compared as they are."""
+        self.state, self.snapshot, self.shape = state, snapshot, (features, classes)
+        self._coordinates = (
+            snapshot.coordinates
+            if snapshot
+            else Coordinates.as_given(min(features, MOST_UNLEARNED))
+        )
+        width = self._coordinates.outline_width
         room, columns = _reach(width), width if width <= MOST_COLUMNS else 0
-        voters = (state.voters or NO_ROWS)[-room:]
-        older = _spaced(_held(snapshot)[::2], room)
-        probe = np.zeros((1, width), np.float32)
+        voters, older = (state.voters or NO_ROWS)[-room:], _held(snapshot)[::2].spaced(room)
+        probe = self._coordinates.read(np.zeros((1, 0), np.float32))[0]
         units = snapshot.mean_network.with_hidden(probe)[0].shape[1] if snapshot else 0
         self._stride = max(math.ceil(units / MOST_UNITS), 1)
         self._units = math.ceil(units / self._stride)
@@ -92,9 +101,9 @@ class Layer:
         covariances = resized(state.filters.covariances, 2, d, d)
         new = np.arange(state.filters.covariances.shape[1], d)
         covariances[:, new, new] = np.array(kernel.VARIANCES)[:, None] / d
-        past = resized(voters.x.T, width, room), resized(older.x.T, width, len(older))
+        newest, oldest = (self._coordinates.read(rows.x)[1].T for rows in (voters, older))
         self.recent = kernel.Recent(
-            compress(np.hstack(past)),
+            compress(np.hstack([resized(newest, width, room), resized(oldest, *oldest.shape)])),
             resized(voters.y, room),
             resized(voters.w, room),
             np.array([len(voters), state.filters.rows]),
@@ -108,7 +117,7 @@ class Layer:
     def filters(self) -> Filters:
         return Filters(int(self.recent.counts[1]), *self.recent[-3:])
 
-    def ask(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def ask(self, x: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """The scores and cues of rows, as if each came now."""
         return kernel.describe(self._arrays, *self._read(x), NO_ROWS.y, NO_ROWS.w)
 
@@ -116,9 +125,9 @@ class Layer:
         """The scores and cues that each row had just before it was followed."""
         return kernel.describe(self._arrays, *self._read(rows.x), rows.y, rows.w)
 
-    def blend(self, logits: np.ndarray, x: np.ndarray, newer: Rows) -> None:
+    def blend(self, logits: np.ndarray, x: Matrix, newer: Rows) -> None:
         """Follow the `newer` rows. Then adjust `logits`, samples by rows by classes, in place."""
-        y, both = newer.y, np.concatenate((as_wide_as(newer.x, x.shape[1]), x))
+        y, both = newer.y, stack((newer.x, x)) if newer else x
         both, hidden, means = self._read(both, len(y))  # singly, or earlier calls would matter
         mixes, gate = self._weights
         kernel.blend(self._arrays, both, hidden, means, y, newer.w, mixes, gate, logits)
@@ -131,22 +140,25 @@ class Layer:
             return mixes[:1], np.zeros((1, cues))
         return np.vstack([mixes, NETWORK_ALONE]), state.gate.weights(cues, self.shape[1])
 
-    def _read(self, x: np.ndarray, singly: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows, their last hidden layer and the mean network's logits, as the kernel wants."""
-        width, classes = self.shape
-        x = as_wide_as(x, width)
+    def _read(self, x: Matrix, singly: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows' outlines, last hidden layer and mean logits, as the kernel wants them."""
+        (inputs, outlines), classes = self._coordinates.read(x), self.shape[1]
+        outlines = compress(outlines)
         if self.snapshot is None:
-            return compress(x), x[:, :0].copy(), np.zeros((len(x), classes), np.float32)
-        hidden, logits = self.snapshot.mean_network.with_hidden(x, singly)
+            return outlines, outlines[:, :0].copy(), np.zeros((len(x), classes), np.float32)
+        hidden, logits = self.snapshot.mean_network.with_hidden(inputs, singly)
         if hidden.shape[1] != self._units:  # the kernel checks no bounds
             hidden = resized(hidden[:, :: self._stride], len(x), self._units)
-        return compress(x), hidden, as_wide_as(logits, classes)
+        return outlines, hidden, as_wide_as(logits, classes)
 
 
 def _refit(mix: Choice, scores: np.ndarray, rows: Rows) -> Choice:
-    """Rows that look mislabelled count for little, or a glitch would discredit the network."""
+    """Rows that look mislabelled count for little, or a glitch would discredit the network.
+
+    Wrong labels are taken to be as frequent as the labels are, or a rare class would pass for noise.
+    """
     right = mix.probabilities(scores)[np.arange(len(rows)), rows.y]
-    genuine = right / (right + LABEL_NOISE / scores.shape[2])
+    genuine = right / (right + LABEL_NOISE * np.bincount(rows.y)[rows.y] / len(rows))
     return mix.fitted(scores, rows.y, genuine * rows.w / max(rows.w.mean(), 1))
 
 
@@ -169,5 +181,8 @@ def _held(snapshot: Snapshot | None) -> Rows:
     return snapshot.buffer.rows if snapshot and snapshot.buffer else NO_ROWS
 
 
-def _spaced(rows: Rows, most: int) -> Rows:
-    return rows[np.arange(0, len(rows), max(math.ceil(len(rows) / most), 1))]
+def _jumbled(x: Matrix) -> Matrix:
+    """With no replayed rows, each feature is taken from another row to make unrelated ones."""
+    rows, columns, values = cells(x)
+    shifts = np.random.default_rng(0).integers(len(x), size=x.shape[1])
+    return Sparse.of_cells((rows + shifts[columns]) % len(x), columns, values, (len(x), x.shape[1]))

@@ -29,7 +29,8 @@ class Basis(NamedTuple):
         return coordinates if self.inputs is None else coordinates @ self.inputs
 
     def grown(self, block: Block) -> Self:
-        return type(self)(_extend(self.outputs, block.rows), _extend(self.inputs, block.columns))
+        inputs = None if block.is_sparse else _extend(self.inputs, block.columns)
+        return type(self)(_extend(self.outputs, block.rows), inputs)
 
 
 class Diagonal(NamedTuple):
@@ -46,7 +47,8 @@ class Diagonal(NamedTuple):
             # Rows enter with independent signs, so their cross terms average out of the square.
             return type(self)(self.values.addcmul(gradient, gradient))
         assert factors is not None
-        return type(self)(self.values.addmm(factors.gradients.square().T, factors.inputs.square()))
+        a, g = factors.inputs.square(), factors.gradients.square()
+        return type(self)(self.values + (a.T @ g).T if a.is_sparse else self.values.addmm(g.T, a))
 
     def times(self, weights: Tensor) -> Tensor:
         return self.values * weights
@@ -75,8 +77,9 @@ class KroneckerFactors(NamedTuple):
         if factors is None:  # the layer was not called for these rows
             return self
         a, g = factors
+        norms = _squares(a, 1).sqrt()[:, None] if a.is_sparse else a.norm(dim=1, keepdim=True)
         return type(self)(
-            _plus_gram(self.outputs, g * a.norm(dim=1, keepdim=True)),
+            _plus_gram(self.outputs, g * norms),
             _plus_gram(self.inputs, a * g.norm(dim=1, keepdim=True)),
         )
 
@@ -94,7 +97,8 @@ class KroneckerFactors(NamedTuple):
         return outputs.outer(_diagonal(self.inputs, basis.inputs))
 
     def grown(self, block: Block) -> Self:
-        return type(self)(_grow(self.outputs, block.rows), _grow(self.inputs, block.columns))
+        inputs = _grow(self.inputs, block.columns, block.is_sparse)
+        return type(self)(_grow(self.outputs, block.rows), inputs)
 
     def _trace(self) -> Tensor:
         return _diagonal(self.outputs).sum().clamp_min(1e-30)
@@ -117,7 +121,15 @@ def combine(terms: Sequence[Curvature], weights: Sequence[float]) -> Curvature:
 
 
 def _plus_gram(factor: Tensor, lines: Tensor) -> Tensor:
-    return factor.addmm(lines.T, lines) if factor.ndim == 2 else factor + lines.square().sum(0)
+    return factor.addmm(lines.T, lines) if factor.ndim == 2 else factor + _squares(lines, 0)
+
+
+def _squares(lines: Tensor, dim: int) -> Tensor:
+    if not lines.is_sparse:
+        return lines.square().sum(dim)
+    lines = lines.coalesce()
+    sums = lines.values().new_zeros(lines.shape[1 - dim])
+    return sums.index_add_(0, lines.indices()[1 - dim], lines.values().square())
 
 
 def _diagonal(factor: Tensor, vectors: Tensor | None = None) -> Tensor:
@@ -139,8 +151,9 @@ def _eigenvectors(factor: Tensor) -> Tensor | None:
     return vectors if vectors.isfinite().all() else None
 
 
-def _grow(factor: Tensor, size: int) -> Tensor:
-    return pad(factor, size, size) if size <= WIDEST_FACTOR else pad(_diagonal(factor), size)
+def _grow(factor: Tensor, size: int, is_sparse: bool = False) -> Tensor:
+    is_whole = size <= WIDEST_FACTOR and not is_sparse
+    return pad(factor, size, size) if is_whole else pad(_diagonal(factor), size)
 
 
 def _extend(vectors: Tensor | None, size: int) -> Tensor | None:

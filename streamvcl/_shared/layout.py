@@ -14,9 +14,19 @@ class Block(NamedTuple):
     fan_in: float  # the squared norm expected of an input; sets the scale of the default prior
     is_layer: bool = True
     biases: int = 1  # columns
+    is_sparse: bool = False  # its inputs are
 
 
 Layout = tuple[Block, ...]
+
+
+class InputSummary(NamedTuple):
+    """What a network that grows must know of its inputs."""
+
+    width: int
+    squared_norm: float = 1.0  # of a usual row
+    is_sparse: bool = False
+    is_wide: bool = False  # rows have many features each, as images do
 
 
 class GradientFactors(NamedTuple):

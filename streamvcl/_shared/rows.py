@@ -1,15 +1,27 @@
 """Encoded rows, as every part after the encoding sees them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Self
 
 import numpy as np
 
+from streamvcl._shared.matrices import Matrix, stack
+
+
+class Kind(IntEnum):
+    """What a feature's values mean. The numbers are part of the file format."""
+
+    NUMBER = 0
+    CATEGORY = 1  # each value names a level
+    TIME = 2  # seconds since 1970, by the local clock
+
 
 @dataclass(slots=True)
 class Rows:
-    x: np.ndarray  # float32; column j is the feature in slot j
+    x: Matrix  # column j is the feature in slot j, in its own units
     y: np.ndarray  # int64 positions in the list of classes
     w: np.ndarray  # float32 sample weights
 
@@ -20,27 +32,19 @@ class Rows:
         return type(self)(self.x[part], self.y[part], self.w[part])
 
     @classmethod
-    def join(cls, parts: Sequence[Self], missing: float = 0.0) -> Self:
+    def join(cls, parts: Sequence[Self]) -> Self:
         """Copy `parts` into one block. Older rows lack the newer features."""
-        blocks = [part.x for part in parts]
-        if len(widths := {x.shape[1] for x in blocks}) > 1:
-            blocks = [widen(x, max(widths), missing) for x in blocks]
         return cls(
-            np.concatenate(blocks),
+            stack([part.x for part in parts]),
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.w for part in parts]),
         )
 
+    def spaced(self, most: int) -> Self:
+        return self[np.arange(0, len(self), max(math.ceil(len(self) / most), 1))]
+
 
 NO_ROWS = Rows(np.zeros((0, 0), np.float32), np.zeros(0, np.int64), np.zeros(0, np.float32))
-
-
-def widen(x: np.ndarray, width: int, missing: float = 0.0) -> np.ndarray:
-    if x.shape[1] == width:
-        return x
-    wide = np.full((len(x), width), missing, x.dtype)
-    wide[:, : x.shape[1]] = x
-    return wide
 
 
 def resized(array: np.ndarray, *shape: int) -> np.ndarray:
@@ -55,8 +59,3 @@ def resized(array: np.ndarray, *shape: int) -> np.ndarray:
 def as_wide_as(array: np.ndarray, width: int) -> np.ndarray:
     """Cut or padded along its last axis, if it must be."""
     return array if array.shape[-1] == width else resized(array, *array.shape[:-1], width)
-
-
-def zero_missing(x: np.ndarray) -> np.ndarray:
-    missing = np.isnan(x)
-    return np.where(missing, 0, x) if np.count_nonzero(missing) else x

@@ -19,6 +19,7 @@ def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
     del sections["arguments"]["fields"]["device"]
 
     settings = sections["settings"]["fields"]
+    sections["arguments"]["fields"]["categorical"] = settings["categorical"] = None
     settings["network"] = settings.pop("hidden")
     replay, voters = settings["replay"], settings.pop("voters")
     if replay is None or replay["kind"] == "reservoir":
@@ -45,7 +46,7 @@ def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
     if known := progress["known"]:
         fields, of_outputs = known["fields"], None
         fields["seen"], progress["weight"] = round(fields["rows"]), fields["rows"]
-        del fields["features"]
+        fields["coordinates"] = _as_given(fields.pop("features"), fields, arrays)
         tasks = [output["items"][0] for output in old["heads"]["items"]][: fields["classes"]]
         if tasks:
             arrays["heads"] = np.array([tasks.index(task) for task in tasks], np.int64)
@@ -61,6 +62,26 @@ def _gated(old: Node, arrays: Arrays) -> Node:
     mix = _node("choice", weights=old["weights"], precision=old["precision"])
     mixes = {"kind": "tuple", "items": [mix, alone]}
     return _node("short-term", mixes=mixes, voters=old["voters"])
+
+
+def _as_given(features: int, known: Node, arrays: Arrays) -> Node:
+    """The network goes on reading the features that it has as they come, with no scale."""
+    inputs = {
+        "slots": np.arange(features),
+        "shapes": np.zeros(features, np.int64),
+        "centres": np.zeros(features),
+        "scales": np.ones(features),
+    }
+    arrays |= {f"input {name}": array for name, array in inputs.items()}
+    norm = known["frame"]["fields"]["layout"]["items"][0]["fields"]["fan_in"]
+    return _node(
+        "coordinates",
+        inputs=_node("inputs", **{n: {"kind": "array", "name": f"input {n}"} for n in inputs}),
+        slots=features,
+        summary=_node("input-summary", width=features, squared_norm=norm),
+        rows=known["seen"],
+        amounts=_node("amounts", shared_scale=1.0),
+    )
 
 
 def _node(kind: str, /, **fields: Any) -> Node:

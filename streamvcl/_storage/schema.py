@@ -7,6 +7,10 @@ attribute needs only an edit on the right.
 from typing import Any, NamedTuple
 
 from streamvcl import methods, parts
+from streamvcl._coordinates.amounts import Amounts
+from streamvcl._coordinates.coordinates import Coordinates
+from streamvcl._coordinates.inputs import Inputs
+from streamvcl._coordinates.tally import Tally
 from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding
 from streamvcl._data.heads import Heads
@@ -21,7 +25,8 @@ from streamvcl._online.short_term import Filters, ShortTerm
 from streamvcl._posteriors.curvature import Basis, Diagonal, KroneckerFactors
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.config import Config
-from streamvcl._shared.layout import Block
+from streamvcl._shared.layout import Block, InputSummary
+from streamvcl._shared.matrices import Sparse
 from streamvcl._shared.rows import Rows
 from streamvcl._training.parts.penalties import NoPenalty
 from streamvcl._training.parts.rehearsal import NoReplay
@@ -59,10 +64,44 @@ RECORDS = {
         {"columns": "columns", "targets": "targets", "has_rows": "has_rows"},
         given=("count_outputs",),
     ),
-    "columns": Record(Columns, {"features": "names", "row_shape": "row_shape"}),
+    "columns": Record(
+        Columns, {"features": "names", "row_shape": "row_shape", "readings": "readings"}
+    ),
     "labels": Record(Labels, {"classes": "classes", "heads": "heads"}),
     "heads": Record(Heads, {"declared": "declared", "outputs": "outputs"}),
     "rows": Record(Rows, {"x": "x", "y": "y", "w": "w"}),
+    "sparse": Record(
+        Sparse, {"starts": "starts", "columns": "columns", "values": "values", "width": "width"}
+    ),
+    # The network's inputs.
+    "coordinates": Record(
+        Coordinates,
+        {
+            "inputs": "inputs",
+            "slots": "slots",
+            "summary": "summary",
+            "rows": "rows",
+            "amounts": "amounts",
+            "tally": "tally",
+        },
+    ),
+    "inputs": Record(
+        Inputs, {"slots": "slots", "shapes": "shapes", "centres": "centres", "scales": "scales"}
+    ),
+    "input-summary": Record(
+        InputSummary,
+        {
+            "width": "width",
+            "squared_norm": "squared_norm",
+            "is_sparse": "is_sparse",
+            "is_wide": "is_wide",
+        },
+    ),
+    "amounts": Record(
+        Amounts,
+        {"slots": "slots", "ages": "ages", "values": "values", "shared_scale": "shared_scale"},
+    ),
+    "tally": Record(Tally, {"slots": "slots", "levels": "levels", "counts": "counts"}),
     # The stream so far.
     "progress": Record(
         State,
@@ -115,6 +154,7 @@ RECORDS = {
             "likelihood": "likelihood",
             "window": "window",
             "frame": "eigenbasis",
+            "coordinates": "coordinates",
             "memory": "buffer",
             "refined": "refined",
             "chunk_weights": "chunk_weights",
@@ -142,6 +182,7 @@ RECORDS = {
             "fan_in": "fan_in",
             "is_layer": "is_layer",
             "biases": "biases",
+            "is_sparse": "is_sparse",
         },
     ),
 }

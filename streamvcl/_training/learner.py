@@ -7,14 +7,15 @@ from typing import Self
 import numpy as np
 import torch
 
+from streamvcl._coordinates.coordinates import Coordinates
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.network import Network
 from streamvcl._posteriors.anchor import Anchor, merge
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.devices import moved
-from streamvcl._shared.layout import size
+from streamvcl._shared.layout import Layout, size, split
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import Rows
+from streamvcl._shared.rows import Kind, Rows
 from streamvcl._training.objective import Objective
 from streamvcl._training.paper_update import paper_update
 from streamvcl._training.parts.composition import Composition
@@ -30,6 +31,7 @@ class Learner:
     network: Network
     likelihood: Likelihood  # as it is before the first row
     heads: Sequence[int]  # each output's task, if there are tasks; the encoding appends to it
+    kinds: Sequence[Kind]  # of each feature, likewise
     composition: Composition
     solver: Solver | PaperSolver
     replay: Policy | None
@@ -77,11 +79,12 @@ class Learner:
     def _fit(
         self, plan: Plan, anchor: Anchor, last: Snapshot, rng: np.random.Generator
     ) -> Posterior:
+        chunk = last.coordinates.encoded(plan.rows)
         objective = Objective(
             network=self.network,
             likelihood=last.likelihood,
-            chunk=plan.rows,
-            replayed=plan.replayed or plan.rows[:0],
+            chunk=chunk,
+            replayed=last.coordinates.encoded(plan.replayed) if plan.replayed else chunk[:0],
             anchor=anchor,
             composition=self.composition,
             label_shift=None if self.heads else plan.label_shift,
@@ -120,20 +123,31 @@ class Learner:
 
     def _prior(self, chunk: Rows) -> Snapshot:
         likelihood = self.likelihood.covering(chunk.y, self.heads)
-        layout = self.network.layout(chunk.x, likelihood.outputs, ())
-        mean = self.network.first_weights(layout, rng_for(self.seed, Purpose.FIRST_WEIGHTS, 0))
+        if (features := self.network.features) is None:
+            coordinates = Coordinates().grown(chunk.x, self.kinds)
+        else:
+            coordinates = Coordinates.as_given(features)
+        layout = self.network.layout(coordinates.summary, likelihood.outputs, ())
+        mean = self._first_weights(layout)
         curvature = tuple(self.composition.family.zero_curvature(block, mean) for block in layout)
-        window = (Posterior(mean, curvature),)
-        return self.placed(
-            Snapshot(self.predictor, likelihood, window, Eigenbasis.identity(layout))
-        )
+        window, eigenbasis = (Posterior(mean, curvature),), Eigenbasis.identity(layout)
+        return self.placed(Snapshot(self.predictor, likelihood, window, eigenbasis, coordinates))
 
     def _grown(self, last: Snapshot, chunk: Rows) -> Snapshot:
         """With room for the chunk's new features and outputs."""
         likelihood = last.likelihood.covering(chunk.y, self.heads)
         last = replace(last, likelihood=moved(likelihood, last.window[0].mean.device))
-        layout = self.network.layout(chunk.x, likelihood.outputs, last.layout)
+        if self.network.features is None:
+            last = replace(last, coordinates=last.coordinates.grown(chunk.x, self.kinds))
+        layout = self.network.layout(last.coordinates.summary, likelihood.outputs, last.layout)
         if layout == last.layout:
             return last
         window = tuple(posterior.grown(last.layout, layout) for posterior in last.window)
+        if len(layout) > 1 and (units := last.layout[0].rows) < layout[0].rows:
+            first = split(self._first_weights(layout), layout)[0]
+            for posterior in window:  # new units must differ, or they would all learn the same
+                split(posterior.mean, layout)[0][units:] = first[units:]
         return self.placed(replace(last, window=window, eigenbasis=last.eigenbasis.grown(layout)))
+
+    def _first_weights(self, layout: Layout) -> torch.Tensor:
+        return self.network.first_weights(layout, rng_for(self.seed, Purpose.FIRST_WEIGHTS, 0))

@@ -1,6 +1,5 @@
 """One update's objective, and its rows on the device."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from streamvcl._networks.network import Network
 from streamvcl._posteriors.anchor import Anchor
 from streamvcl._posteriors.curvature import Basis
 from streamvcl._shared.layout import pad, split
+from streamvcl._shared.matrices import Sparse
 from streamvcl._shared.rows import Rows
 from streamvcl._training.batches import draw
 from streamvcl._training.parts.composition import Composition
@@ -60,7 +60,11 @@ class DataTerm:
 
         measured = min(len(chunk), solver.curvature_rows)
         (probe,), (weights,) = self._draw(1, measured, max(measured // 4, solver.replay_batch_size))
-        self.probe = self.x[probe], probe, weights
+        size = 2 * solver.batch_size
+        self.probe = [
+            (self.x.index_select(0, rows), rows, w)
+            for rows, w in zip(probe.split(size), weights.split(size), strict=True)
+        ]
 
         self.bases = list(anchor.eigenbasis.bases)
         if network.starts_with_product and self.bases[0].inputs is not None:
@@ -90,7 +94,7 @@ class DataTerm:
     def value(self, at: Tensor) -> Tensor:
         network, likelihood = self.objective[:2]
         blocks, total = split(at[None], self.layout), at.new_zeros(())
-        for x, rows, weights in self._probe_batches():
+        for x, rows, weights in self.probe:
             outputs = self._shifted(network.outputs(blocks, x)[0], rows)
             total += likelihood.loss(outputs, self.y[rows]) @ weights
         return total
@@ -111,7 +115,7 @@ class DataTerm:
             root = likelihood.curvature_root(outputs, self.y[rows], smoothing, self.rng)
             return root * (scale * weights[:, None]).sqrt()
 
-        for x, rows, weights in self._probe_batches():
+        for x, rows, weights in self.probe:
             root = partial(gauss_newton_root, rows, weights)
             factors = network.gradient_factors(split(at, self.layout), x, root)
             past = tuple(block.plus(*each) for block, each in zip(past, factors, strict=True))
@@ -128,17 +132,13 @@ class DataTerm:
         weights /= self.total_weight
         return torch.from_numpy(rows).to(self.device), torch.from_numpy(weights).to(self.device)
 
-    def _probe_batches(self) -> Iterator[tuple[Tensor, ...]]:
-        size = 2 * self.solver.batch_size
-        return zip(*(tensor.split(size) for tensor in self.probe), strict=True)
-
 
 def _inputs(network: Network, chunk: Rows, replayed: Rows, device: torch.device) -> Tensor:
     """The chunk's rows, then the replayed. A large chunk goes in slices, to spare a whole copy."""
+    if len(chunk) <= JOINED_ROWS or isinstance(chunk.x, Sparse):
+        return network.inputs(Rows.join([chunk, replayed]).x, device)
     tail = network.inputs(Rows.join([chunk[-JOINED_ROWS:], replayed]).x, device)
     head = chunk.x[:-JOINED_ROWS]
-    if not len(head):
-        return tail
     x = tail.new_empty(len(head) + len(tail), *tail.shape[1:])
     x[len(head) :] = tail
     for start in range(0, len(head), JOINED_ROWS):

@@ -7,12 +7,14 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
+from streamvcl._coordinates.coordinates import Coordinates
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.network import Ensemble, Network
 from streamvcl._posteriors.curvature import WIDEST_FACTOR
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.devices import moved
 from streamvcl._shared.layout import Layout, size, split
+from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._shared.rows import as_wide_as
 from streamvcl._training.parts.families import Family
@@ -39,6 +41,7 @@ class Snapshot:
     likelihood: Likelihood
     window: tuple[Posterior, ...]  # slot k holds the posterior of k updates ago
     eigenbasis: Eigenbasis
+    coordinates: Coordinates
     buffer: ReplayBuffer | None = None
     refined: Posterior | None = None  # on the coreset; it predicts, and is not passed on
     chunk_weights: tuple[float, ...] = ()  # N_t, N_(t-1), ...
@@ -47,21 +50,21 @@ class Snapshot:
     rows_since_eigenbasis: int = 0
     seen: int = 0  # how many it has learned, however far they have faded
 
-    def predict(self, x: np.ndarray, outputs: int, *, at_mean: bool = False) -> np.ndarray:
+    def predict(self, x: Matrix, outputs: int, *, at_mean: bool = False) -> np.ndarray:
         """Samples by rows by `outputs`, in float64, from networks that are drawn once.
 
         Features that came after this snapshot are ignored, and outputs that it lacks are 0.
         """
-        values = (self.mean_network if at_mean else self._ensemble)(as_wide_as(x, self.features))
+        values = (self.mean_network if at_mean else self._ensemble)(self.coordinates.read(x)[0])
         return as_wide_as(values, outputs).astype(float, order="C")
 
     @property
     def layout(self) -> Layout:
         return self.eigenbasis.layout
 
-    @cached_property
+    @property
     def features(self) -> int:
-        return self.predictor.network.features(self.layout)
+        return self.coordinates.slots
 
     @property
     def eigenbasis_is_due(self) -> bool:
@@ -83,13 +86,6 @@ class Snapshot:
     def restarted(self) -> Self:
         """With no evidence. Its means are only a place to start from."""
         return replace(self.discounted(0.0), seen=0)
-
-    def holding(self, buffer: ReplayBuffer | None) -> Self:
-        """With these replayed rows, less the features that came after it."""
-        if buffer:
-            x = as_wide_as(buffer.rows.x, self.features)
-            buffer = buffer._replace(rows=replace(buffer.rows, x=x))
-        return replace(self, buffer=buffer)
 
     def holding_at_most(self, rows: int) -> Self:
         return replace(self, buffer=self.buffer and self.buffer.balanced(rows))

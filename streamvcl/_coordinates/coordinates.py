@@ -1,0 +1,144 @@
+"""How a snapshot reads raw rows.
+
+An input never changes its meaning once it has settled, in its feature's first rows. When the data
+outgrow the inputs, more are appended, with weights that start at 0. Rows are held raw, so a
+replayed one has the newer inputs too.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from streamvcl._coordinates.amounts import MANY, Amounts
+from streamvcl._coordinates.inputs import (
+    CYCLE,
+    DAY,
+    GAP,
+    PLAIN,
+    WEEKDAY,
+    Inputs,
+    Table,
+    evaluate,
+    evaluate_sparsely,
+)
+from streamvcl._coordinates.tally import Tally
+from streamvcl._shared import matrices
+from streamvcl._shared.layout import InputSummary
+from streamvcl._shared.matrices import Matrix, Sparse
+from streamvcl._shared.rows import Kind, Rows
+
+FOLDS = 64  # columns in the outline of a sparse row
+PERIODS = np.array([DAY, DAY / 2, DAY / 3, DAY / 4, *(365.2425 * DAY / np.arange(1, 4))])
+GAPPY = 0.02
+TYPICAL_ROWS = 256  # the first few may be untypical, so the inputs' size is averaged over these
+OUTLYING = 8.0
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    inputs: Inputs = Inputs()  # noqa: RUF009
+    slots: int = 0  # how many features it has met
+    summary: InputSummary = InputSummary(0)  # noqa: RUF009
+    rows: int = 0
+    amounts: Amounts = Amounts()  # noqa: RUF009
+    tally: Tally = Tally()  # noqa: RUF009
+
+    @classmethod
+    def as_given(cls, slots: int) -> Self:
+        return cls(Inputs.of(np.arange(slots), PLAIN), slots, InputSummary(slots))
+
+    @cached_property
+    def outline_width(self) -> int:
+        return FOLDS if self.summary.is_sparse else self.slots
+
+    def read(self, x: Matrix) -> tuple[Matrix, np.ndarray]:
+        """The rows' inputs, and their outlines, by which rows are compared with each other.
+
+        An outline has one number for each feature. Both are float32, and NaN in them stands for 0.
+        """
+        if (scale := self._only_scale) is not None:
+            x = matrices.dense(matrices.with_width(x, self.slots))
+            x = (x if scale == 1 else x / scale).astype(np.float32, copy=False)
+            return x, x
+        raw, (width, _, is_sparse, _) = matrices.lines(x, float), self.summary
+        outlines = np.zeros((len(x), self.outline_width), np.float32)
+        if is_sparse:
+            return Sparse(*evaluate_sparsely(raw, self._table, outlines), width), outlines
+        inputs = np.zeros((len(x), width), np.float32)
+        evaluate(raw, self._table, inputs, outlines)
+        return inputs, outlines
+
+    def encoded(self, rows: Rows) -> Rows:
+        return replace(rows, x=self.read(rows.x)[0])
+
+    def grown(self, x: Matrix, kinds: Sequence[Kind]) -> Self:
+        """With the inputs that a chunk calls for, given the kind of each slot."""
+        slots = max(self.slots, x.shape[1])
+        x, kind = matrices.with_width(x, slots), np.array(kinds[:slots], np.int64)
+        counts, each = matrices.counts(x), np.arange(slots)
+        is_sparse = self.summary.is_sparse or matrices.is_mostly_missing(counts.sum(), *x.shape)
+        is_regular = (counts > len(x) / 2) | (not is_sparse)  # the others must earn their inputs
+
+        is_waiting = kind == Kind.NUMBER
+        is_waiting[self.inputs.slots] = False
+        tally, levels, earned = self.tally.counted(
+            x, kind == Kind.CATEGORY, is_waiting & ~is_regular, self.inputs
+        )
+        numbers = np.union1d(each[is_waiting & is_regular], earned)
+        are_many = is_sparse or np.count_nonzero(kind == Kind.NUMBER) >= MANY
+        amounts, inputs = self.amounts.fitted(self.inputs, x, numbers, are_many)
+        times = each[(kind == Kind.TIME) & (each >= self.slots)]
+        inputs = Inputs.join([inputs, levels, *map(_cycles, times)])
+        is_regular[amounts.young] = False
+        inputs = Inputs.join([inputs, _gaps(inputs, x, counts, is_regular)])
+
+        is_wide = self.summary.is_wide or counts.sum() >= MANY * len(x)
+        summary = InputSummary(
+            len(inputs.slots), self.summary.squared_norm, bool(is_sparse), bool(is_wide)
+        )
+        grown = type(self)(inputs, slots, summary, self.rows + len(x), amounts, tally)
+        if self.rows >= TYPICAL_ROWS and summary.width == self.summary.width:
+            return grown
+        share = len(x) / (len(x) + min(self.rows, TYPICAL_ROWS))
+        norm = (1 - share) * summary.squared_norm + share * grown._squared_norm(x)
+        return replace(grown, summary=summary._replace(squared_norm=norm))
+
+    def _squared_norm(self, x: Matrix) -> float:
+        inputs = self.read(x)[0]
+        values = inputs.values[None] if isinstance(inputs, Sparse) else inputs
+        squares = np.nan_to_num(values).clip(-OUTLYING, OUTLYING) ** 2
+        return float(squares.sum(1).sum() / len(x))
+
+    @cached_property
+    def _only_scale(self) -> float | None:
+        """If each input is just its feature over this, as with pixels."""
+        slots, shapes, _, scales = self.inputs
+        is_plain = np.array_equal(slots, np.arange(self.slots)) and (shapes == PLAIN).all()
+        if self.summary.is_sparse or not is_plain or len(set(scales)) > 1:
+            return None
+        return float(scales[0]) if self.slots else 1.0
+
+    @cached_property
+    def _table(self) -> Table:
+        return self.inputs.by_slot(self.slots)
+
+
+def _cycles(slot: int) -> Inputs:
+    """The time of day, the time of year and the weekday."""
+    waves = [Inputs.of(slot, CYCLE, shift * PERIODS, PERIODS) for shift in (0, 0.25)]
+    return Inputs.join([*waves, Inputs.of(slot, WEEKDAY, np.arange(7))])
+
+
+def _gaps(inputs: Inputs, x: Matrix, counts: np.ndarray, is_eligible: np.ndarray) -> Inputs:
+    """An indicator for each feature that has now been missing."""
+    is_gappy = is_eligible & (counts < len(x))
+    is_gappy[inputs.slots[inputs.shapes == GAP]] = False
+    own = np.intersect1d(np.flatnonzero(is_gappy), inputs.slots[inputs.shapes != PLAIN])
+    # Among features that share a scale, it is for those that are seldom 0: not pixels or words.
+    is_gappy &= (counts > len(x) / 2) & (len(x) - counts > 1 + GAPPY * len(x))
+    shared = np.intersect1d(np.flatnonzero(is_gappy), inputs.slots[inputs.shapes == PLAIN])
+    shared = shared[(matrices.picked(x, shared) == 0).mean(0) < GAPPY]
+    return Inputs.of(np.union1d(own, shared), GAP)

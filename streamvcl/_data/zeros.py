@@ -1,0 +1,49 @@
+"""In a sparse row, a zero and an absent key are the same. So every form of it is read alike.
+
+Whether a row is sparse depends on its values alone, never on its container or on other rows.
+"""
+
+import numpy as np
+
+from streamvcl._shared.matrices import Sparse
+
+MANY = 64
+SHARE = 1 / 16  # an image has more that is not zero
+
+
+def is_sparse(zeros: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return (zeros > MANY) & (others <= np.maximum(MANY, SHARE * (zeros + others)))
+
+
+def thinned(x: np.ndarray) -> np.ndarray:
+    """With the zeros of its sparse rows missing."""
+    if x.shape[1] <= MANY:
+        return x
+    is_zero = x == 0
+    zeros = is_zero.sum(1, dtype=np.int32)
+    is_thin = is_sparse(zeros, x.shape[1] - zeros - np.isnan(x).sum(1, dtype=np.int32))
+    if is_thin.any():
+        x = x.copy()
+        x[is_thin] = np.where(is_zero[is_thin], np.nan, x[is_thin])
+    return x
+
+
+def of_cells(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, count: int, omits_zeros: np.ndarray
+) -> Sparse:
+    """The same for `count` rows. In a column that `omits_zeros`, a cell that is not given is 0."""
+    omitted = omits_zeros.sum() - np.bincount(rows[omits_zeros[columns]], minlength=count)
+    zeros = omitted + np.bincount(rows[values == 0], minlength=count)
+    is_thin = is_sparse(zeros, np.bincount(rows[np.abs(values) > 0], minlength=count))
+
+    full = np.flatnonzero(~is_thin & (omitted > 0))
+    is_omitted, inside = np.tile(omits_zeros, (len(full), 1)), np.isin(rows, full)
+    is_omitted[np.searchsorted(full, rows[inside]), columns[inside]] = False
+    zero_rows, zero_columns = np.nonzero(is_omitted)
+    kept = (values != 0) | ~is_thin[rows]
+    return Sparse.of_cells(
+        np.concatenate([rows[kept], full[zero_rows]]),
+        np.concatenate([columns[kept], zero_columns]),
+        np.concatenate([values[kept], np.zeros(len(zero_rows))]),
+        (count, len(omits_zeros)),
+    )
