@@ -18,6 +18,7 @@ from streamvcl._shared.matrices import Matrix
 MANY = 64  # features
 YOUTH = 64  # rows in which a feature's first input may still move
 SAMPLE = 256  # values from which a column is reviewed
+LONGEST_STRIDE = 8  # between the rows that are sampled
 ODD = 16  # the factor by which a feature must differ in size to leave the shared scale
 
 QUANTILES = np.arange(1, 8) / 8
@@ -46,7 +47,8 @@ class Amounts(NamedTuple):
         slots, ages = np.append(self.slots, new), np.append(self.ages, np.zeros_like(new))
         if not len(slots):
             return self, inputs
-        sample = matrices.picked(x[:: math.ceil(len(x) / (2 * SAMPLE))], slots)
+        stride = max(math.ceil(len(x) / (2 * SAMPLE)), min(ages.min() // SAMPLE, LONGEST_STRIDE))
+        sample = matrices.picked(x[::stride], slots)
         values = np.sort(matrices.stack([self.values, sample]), 0)  # type: ignore[arg-type]
         inputs = Inputs.join([inputs, Inputs.of(new, PLAIN)])
         known, firsts = np.unique(inputs.slots, return_index=True)
@@ -129,7 +131,7 @@ def _another_scale(own: Inputs, values: np.ndarray) -> Inputs:
 def _more_steps(own: Inputs, values: np.ndarray) -> Inputs:
     """At the quantiles of the distinct values that have no step near them."""
     distinct, knots = np.unique(values[~np.isnan(values)]), own.centres[own.shapes == STEP]
-    if len(distinct) < 3:
+    if len(distinct) < 3 or len(knots) == MOST_STEPS:
         return Inputs()
     ranks, steps = np.linspace(0, 1, len(distinct)), []
     marks = np.linspace(0, 1, min(len(QUANTILES), len(distinct) - 1) + 2)
@@ -137,7 +139,9 @@ def _more_steps(own: Inputs, values: np.ndarray) -> Inputs:
     near = NEAR * (len(QUANTILES) + 1) * marks[1]
     for (low, knot), high, rank in zip(pairwise(edges), edges[2:], marks[1:], strict=False):
         if len(knots) + len(steps) < MOST_STEPS and not (np.abs(taken - rank) < near).any():
-            steps.append(Inputs.of(own.slots[0], STEP, knot, (high - low) / 2))
+            # It rises away from the centre, so it leaves the first rows alone, and is mostly 0.
+            width = math.copysign((high - low) / 2, knot - own.centres[0])
+            steps.append(Inputs.of(own.slots[0], STEP, knot, width))
     return Inputs.join(steps)
 
 

@@ -12,7 +12,7 @@ from streamvcl._shared.matrices import Lines
 # Their shapes, with z = (value - centre) / scale. The numbers are part of the file format.
 PLAIN = 0  # z
 SOFT = 1  # 2 asinh(z / 2): z near the centre, and its logarithm far away
-STEP = 2  # from -1/2 to 1/2, along a cubic, as z goes from -3/2 to 3/2
+STEP = 2  # from 0 to 1, along a cubic, as z goes from -3/2 to 3/2
 CYCLE = 3  # cos(2 pi z)
 WEEKDAY = 4  # 1 on the day of the week that the centre gives
 LEVEL = 5  # 1 at the centre alone
@@ -20,9 +20,8 @@ GAP = 6  # the exception: 1 where the feature is missing
 
 DAY = 86_400.0
 
-Table = tuple[np.ndarray, np.ndarray, np.ndarray]  # the inputs, as compiled loops read them
-INDEX, SLOT, SHAPE = range(3)
-CENTRE, FACTOR, WEIGHT = range(3)
+Table = tuple[np.ndarray, np.ndarray]  # the inputs, as compiled loops read them
+INDEX, SLOT, SHAPE, CENTRE, FACTOR, WEIGHT = range(6)
 
 
 class Inputs(NamedTuple):
@@ -45,21 +44,21 @@ class Inputs(NamedTuple):
         return type(self)(*(field[kept] for field in self))
 
     def by_slot(self, slots: int) -> Table:
-        """Where each slot's lines begin, and then the gaps'; and the lines' two sets of fields."""
-        index = np.arange(len(self.slots))
-        group = np.where(self.shapes == GAP, slots, self.slots)
-        order = np.lexsort([self.centres, group])
+        """A line for each, and where each slot's lines begin. The gaps' come last."""
+        index, is_gap = np.arange(len(self.slots)), self.shapes == GAP
         # In the outline, arbitrary weights keep the levels of a column, or its cycles, apart.
         weights = np.where(self.shapes > STEP, 2 * np.cos(index * index), self.shapes != STEP)
-        whole = np.stack([index, self.slots, self.shapes], 1)[order]
-        real = np.stack([self.centres, 1 / self.scales, weights], 1)[order]
-        return np.searchsorted(group[order], np.arange(slots + 1)), whole, real
+        lines = np.stack(
+            [index, self.slots, self.shapes, self.centres, 1 / self.scales, weights], 1
+        )
+        order = np.lexsort([self.centres, self.slots, is_gap])
+        return lines[order], np.searchsorted(np.sort(self.slots[~is_gap]), np.arange(slots + 1))
 
 
 @compiled
 def evaluate(raw: Lines, table: Table, inputs: np.ndarray, outlines: np.ndarray) -> None:
     """Fill in the rows' `inputs` and `outlines`, which start at 0."""
-    places, results = np.empty(len(table[1]), np.int32), np.empty(len(table[1]), np.float32)
+    places, results = np.empty(len(table[0]), np.int32), np.empty(len(table[0]), np.float32)
     for i in range(len(outlines)):
         for at in range(_one_row(raw, i, table, places, results, outlines[i])):
             inputs[i, places[at]] = results[at]
@@ -68,7 +67,7 @@ def evaluate(raw: Lines, table: Table, inputs: np.ndarray, outlines: np.ndarray)
 @compiled
 def evaluate_sparsely(raw: Lines, table: Table, outlines: np.ndarray) -> Lines:
     """The same, returning the inputs that are not 0. A first pass counts them."""
-    places, results = np.empty(len(table[1]), np.int32), np.empty(len(table[1]), np.float32)
+    places, results = np.empty(len(table[0]), np.int32), np.empty(len(table[0]), np.float32)
     starts, spare = np.zeros(len(outlines) + 1, np.int64), np.zeros(1, np.float32)
     for i in range(len(outlines)):
         starts[i + 1] = starts[i] + _one_row(raw, i, table, places, results, spare)
@@ -83,7 +82,7 @@ def _one_row(
     raw: Lines, i: int, table: Table, places: np.ndarray, results: np.ndarray, outline: np.ndarray
 ) -> int:
     """List row i's inputs that are not 0, and count them."""
-    (starts, columns, values), (firsts, whole, real) = raw, table
+    (starts, columns, values), (lines, firsts) = raw, table
     is_sparse, slots, count = len(starts) > 0, len(firsts) - 1, 0
     row, start, end = (0, starts[i], starts[i + 1]) if is_sparse else (i, 0, values.shape[1])
     for at in range(start, end):
@@ -91,32 +90,34 @@ def _one_row(
         if slot >= slots or math.isnan(value):
             continue
         first, last, total = firsts[slot], firsts[slot + 1], 0.0
-        if first < last and whole[first, SHAPE] == LEVEL:
-            first = _search(real[:, CENTRE], first, last, value)
-            last = min(first + 1, last)
-        for line in range(first, last):
-            result = _shape(whole[line, SHAPE], value, real[line, CENTRE], real[line, FACTOR])
+        while last - first > 1 and lines[first, SHAPE] == LEVEL:  # they ascend
+            middle = (first + last) // 2
+            first, last = (first, middle) if value < lines[middle, CENTRE] else (middle, last)
+        for line in range(np.uint64(first), np.uint64(last)):
+            result = _shape(lines[line, SHAPE], value, lines[line, CENTRE], lines[line, FACTOR])
             if result != 0:
-                places[count], results[count], count = whole[line, INDEX], result, count + 1
-                total += real[line, WEIGHT] * result
-        outline[slot % len(outline)] += total
-    for line in range(firsts[slots], len(whole)):
-        slot = whole[line, SLOT]
-        at = _search(columns, start, end, slot) if is_sparse else slot
-        if at >= end or (columns[at] != slot if is_sparse else math.isnan(values[row, at])):
-            places[count], results[count], count = whole[line, INDEX], 1, count + 1
-            outline[slot % len(outline)] += real[line, WEIGHT]
+                places[count], results[count], count = lines[line, INDEX], result, count + 1
+                total += lines[line, WEIGHT] * result
+        outline[slot if slot < len(outline) else slot % len(outline)] += total
+    at = start
+    for line in range(firsts[slots], len(lines)):
+        slot = int(lines[line, SLOT])
+        while at < end and (columns[at] if is_sparse else at) < slot:
+            at += 1
+        if at == end or (columns[at] != slot if is_sparse else math.isnan(values[row, at])):
+            places[count], results[count], count = lines[line, INDEX], 1, count + 1
+            outline[slot % len(outline)] += lines[line, WEIGHT]
     return count
 
 
 @compiled
-def _shape(shape: int, value: float, centre: float, factor: float) -> float:
+def _shape(shape: float, value: float, centre: float, factor: float) -> float:
     z = (value - centre) * factor
     if shape == STEP:
         z = min(max(z, -1.5), 1.5)
-        return z / 2 - z * z * z * (2 / 27)
+        return (z + 1.5) * (z + 1.5) * (3 - z) * (2 / 27)
     if shape == SOFT:
-        return 2 * math.asinh(z / 2)
+        return math.copysign(2 * math.log((abs(z) + math.sqrt(z * z + 4)) / 2), z)
     if shape == CYCLE:
         return math.cos(2 * math.pi * z)
     if shape == WEEKDAY:
@@ -124,12 +125,3 @@ def _shape(shape: int, value: float, centre: float, factor: float) -> float:
     if shape == LEVEL:
         return 1.0 if value == centre else 0.0
     return min(max(z, -1e30), 1e30)
-
-
-@compiled
-def _search(ascending: np.ndarray, low: int, high: int, value: float) -> int:
-    """The first place from `low` that is not below the value."""
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
-    return low

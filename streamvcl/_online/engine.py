@@ -92,25 +92,23 @@ class Engine:
 
     def predict(self, x: Matrix, outputs: int) -> np.ndarray:
         """Samples by rows by `outputs`, in float64."""
-        snapshot = self.state.snapshot
-        if snapshot is None or not len(x):
-            values = np.zeros((1, len(x), outputs))
-        else:
-            values = snapshot.predict(x, outputs)
-        has_rows = self.pending.size or self.state.short_term.voters
+        snapshot, has_rows = self.state.snapshot, self.pending.size or self.state.short_term.voters
         if self.options.short_term and has_rows and len(x) and not self.learner.heads:
-            self._blend(values, x, (0 if snapshot else x.shape[1], outputs))
-        return values
+            return self._blended(x, (0 if snapshot else x.shape[1], outputs))
+        if snapshot and len(x):
+            return snapshot.predict(x, outputs)
+        return np.zeros((1, len(x), outputs))
 
-    def _blend(self, values: np.ndarray, x: Matrix, shape: tuple[int, int]) -> None:
+    def _blended(self, x: Matrix, shape: tuple[int, int]) -> np.ndarray:
         """The layer catches up when a prediction needs it, so that learning never pays for it."""
         layer, (first, last), count = self._layer, self._followed, self.pending.size
         start = max(count - count % MOST_FOLLOWED - FOLLOWED_ROWS, 0)
         if layer is None or layer.shape != shape or first != start:
             layer, last = Layer(self.state.short_term, self.state.snapshot, *shape), start
         self._layer = None  # in case of an interrupt
-        layer.blend(values, x, self.pending.since(last))
+        values = layer.predict(x, self.pending.since(last))
         self._layer, self._followed = layer, (start, count)
+        return values
 
     def _commit(self, state: State, pending: Pending) -> None:
         updates = state.snapshot.updates if state.snapshot else 0

@@ -125,12 +125,19 @@ class Layer:
         """The scores and cues that each row had just before it was followed."""
         return kernel.describe(self._arrays, *self._read(rows.x), rows.y, rows.w)
 
-    def blend(self, logits: np.ndarray, x: Matrix, newer: Rows) -> None:
-        """Follow the `newer` rows. Then adjust `logits`, samples by rows by classes, in place."""
-        y, both = newer.y, stack((newer.x, x)) if newer else x
-        both, hidden, means = self._read(both, len(y))  # singly, or earlier calls would matter
-        mixes, gate = self._weights
-        kernel.blend(self._arrays, both, hidden, means, y, newer.w, mixes, gate, logits)
+    def predict(self, x: Matrix, newer: Rows) -> np.ndarray:
+        """Follow the `newer` rows. Then give samples by rows by classes, as the snapshot would."""
+        y, w, classes = newer.y, newer.w, self.shape[1]
+        inputs, outlines = self._coordinates.read(stack((newer.x, x)) if len(y) else x)
+        if self.snapshot:
+            logits = self.snapshot.outputs(inputs[len(y) :], classes)
+        else:
+            logits = np.zeros((1, len(x), classes))
+        described = self._described(
+            inputs, outlines, len(y)
+        )  # singly, or earlier calls would matter
+        kernel.blend(self._arrays, *described, y, w, *self._weights, logits)
+        return logits
 
     @cached_property
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
@@ -140,15 +147,20 @@ class Layer:
             return mixes[:1], np.zeros((1, cues))
         return np.vstack([mixes, NETWORK_ALONE]), state.gate.weights(cues, self.shape[1])
 
-    def _read(self, x: Matrix, singly: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _read(self, x: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._described(*self._coordinates.read(x))
+
+    def _described(
+        self, inputs: Matrix, outlines: np.ndarray, singly: int = 0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows' outlines, last hidden layer and mean logits, as the kernel wants them."""
-        (inputs, outlines), classes = self._coordinates.read(x), self.shape[1]
+        rows, classes = len(outlines), self.shape[1]
         outlines = compress(outlines)
         if self.snapshot is None:
-            return outlines, outlines[:, :0].copy(), np.zeros((len(x), classes), np.float32)
+            return outlines, outlines[:, :0].copy(), np.zeros((rows, classes), np.float32)
         hidden, logits = self.snapshot.mean_network.with_hidden(inputs, singly)
         if hidden.shape[1] != self._units:  # the kernel checks no bounds
-            hidden = resized(hidden[:, :: self._stride], len(x), self._units)
+            hidden = resized(hidden[:, :: self._stride], rows, self._units)
         return outlines, hidden, as_wide_as(logits, classes)
 
 

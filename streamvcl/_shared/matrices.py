@@ -44,6 +44,11 @@ class Sparse:
         return len(self.starts) - 1
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        if isinstance(rows, slice) and rows.step is None:
+            first, end, _ = rows.indices(len(self))
+            starts = self.starts[first : max(first, end) + 1]
+            part = slice(starts[0], starts[-1])
+            return type(self)(starts - starts[0], self.columns[part], self.values[part], self.width)
         firsts = self.starts[:-1][rows]
         counts = self.starts[1:][rows] - firsts
         starts = np.concatenate([[0], counts.cumsum()])

@@ -55,8 +55,12 @@ class Snapshot:
 
         Features that came after this snapshot are ignored, and outputs that it lacks are 0.
         """
-        values = (self.mean_network if at_mean else self._ensemble)(self.coordinates.read(x)[0])
-        return as_wide_as(values, outputs).astype(float, order="C")
+        return self.outputs(self.coordinates.read(x)[0], outputs, at_mean=at_mean)
+
+    def outputs(self, inputs: Matrix, count: int, *, at_mean: bool = False) -> np.ndarray:
+        """The same, from rows that are already in its coordinates."""
+        values = (self.mean_network if at_mean else self._ensemble)(inputs)
+        return as_wide_as(values, count).astype(float, order="C")
 
     @property
     def layout(self) -> Layout:
