@@ -21,9 +21,9 @@ SAMPLE = 256  # values from which a column is reviewed
 LONGEST_STRIDE = 8  # between the rows that are sampled
 ODD = 16  # the factor by which a feature must differ in size to leave the shared scale
 
-QUANTILES = np.arange(1, 8) / 8
+QUANTILES = 5
 NEAR = 0.1  # in rank: a step this near to a quantile serves it
-MOST_STEPS = 14
+MOST_STEPS = 10
 MOST_SCALES = 4
 UNRESOLVED = 0.05  # how little an input moves over a column's usual range, if it is outgrown
 
@@ -134,9 +134,9 @@ def _more_steps(own: Inputs, values: np.ndarray) -> Inputs:
     if len(distinct) < 3 or len(knots) == MOST_STEPS:
         return Inputs()
     ranks, steps = np.linspace(0, 1, len(distinct)), []
-    marks = np.linspace(0, 1, min(len(QUANTILES), len(distinct) - 1) + 2)
+    marks = np.linspace(0, 1, min(QUANTILES, len(distinct) - 1) + 2)
     taken, edges = np.interp(knots, distinct, ranks), np.interp(marks, ranks, distinct)
-    near = NEAR * (len(QUANTILES) + 1) * marks[1]
+    near = NEAR * (QUANTILES + 1) * marks[1]
     for (low, knot), high, rank in zip(pairwise(edges), edges[2:], marks[1:], strict=False):
         if len(knots) + len(steps) < MOST_STEPS and not (np.abs(taken - rank) < near).any():
             # It rises away from the centre, so it leaves the first rows alone, and is mostly 0.

@@ -30,7 +30,7 @@ from streamvcl._shared.layout import InputSummary
 from streamvcl._shared.matrices import Matrix, Sparse
 from streamvcl._shared.rows import Kind, Rows
 
-FOLDS = 64  # columns in the outline of a sparse row
+FOLDS = 256  # columns in the outline of a sparse row
 PERIODS = np.array([DAY, DAY / 2, DAY / 3, DAY / 4, *(365.2425 * DAY / np.arange(1, 4))])
 GAPPY = 0.02
 TYPICAL_ROWS = 256  # the first few may be untypical, so the inputs' size is averaged over these

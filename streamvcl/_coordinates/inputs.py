@@ -48,6 +48,7 @@ class Inputs(NamedTuple):
         index, is_gap = np.arange(len(self.slots)), self.shapes == GAP
         # In the outline, arbitrary weights keep the levels of a column, or its cycles, apart.
         weights = np.where(self.shapes > STEP, 2 * np.cos(index * index), self.shapes != STEP)
+        weights *= np.sign(np.cos(self.slots * self.slots))  # and features that share a column
         lines = np.stack(
             [index, self.slots, self.shapes, self.centres, 1 / self.scales, weights], 1
         )

@@ -12,8 +12,8 @@ from streamvcl._coordinates.inputs import LEVEL, PLAIN, Inputs
 from streamvcl._shared import matrices
 from streamvcl._shared.matrices import Matrix
 
-FIRST_PRICE = 1.5  # rows, so a second one pays it
-DOUBLING = 1024  # inputs of one category, or of all sparse features, that double the price
+LEVEL_PRICE, FEATURE_PRICE = 1.5, 0.5  # at first, in rows: a level must come twice, a word once
+DOUBLING = 2048  # inputs of one category, or of all sparse features, that double the price
 HALF_LIFE = 20_000  # rows
 MOST_CANDIDATES = 16_384
 
@@ -49,7 +49,7 @@ class Tally(NamedTuple):
         order = np.lexsort([-counts, groups])
         ahead = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
         is_earned = np.zeros(len(keys), bool)
-        prices = np.log2(FIRST_PRICE) + (given[groups[order]] + ahead) / DOUBLING
+        prices = np.log2(np.where(groups[order], LEVEL_PRICE, FEATURE_PRICE)) + (given[groups[order]] + ahead) / DOUBLING
         is_earned[order] = np.log2(counts[order] + 1e-30) >= prices
 
         counts[is_earned] = 0

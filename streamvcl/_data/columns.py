@@ -109,14 +109,13 @@ class Columns:
         x = np.array(values, order="C") if is_identity else values.take(known, 1)
         if len(known) == width:
             return x
-        if len(x) == 1 and matrices.is_mostly_missing(len(known), 1, width):
+        if len(x) == 1 and matrices.is_mostly_missing(len(known), 1, width):  # a text, in short
             known = known[x[0] == x[0]]
             starts = np.array([0, len(known)])
-            return Sparse(starts, slots[known], values[0, known].astype(float), width)
+            return Sparse(starts, slots[known], values[0][known].astype(float), width)
         rows, columns, present = matrices.cells(x)
-        return matrices.packed(
-            Sparse.of_cells(rows, slots[known][columns], present, (len(x), width))
-        )
+        given = rows, slots[known][columns], present
+        return matrices.packed(Sparse.of_cells(*given, (len(x), width)))
 
     def changes(self, table: Table, is_fixed: bool) -> Changes:
         """It raises if the rows cannot be added."""
@@ -141,6 +140,10 @@ class Columns:
         if isinstance(table.values, Sparse):
             columns, firsts = np.unique(table.values.columns, return_index=True)
             rows = table.values.rows[firsts]
+        elif len(table.values) == 1:  # most calls, in short
+            row = zip(table.names, table.values[0].tolist(), strict=True)
+            new = [name for name, value in row if value == value and name not in self.slots]
+            return sorted(new, key=_natural_order) if len(new) > 1 else new
         else:
             columns = self._plan(table.names).unknown
             is_present = ~np.isnan(table.values[:, columns])
@@ -176,9 +179,9 @@ class Columns:
         """Remembered, since one call's columns are nearly always the next one's."""
         key = names, len(self.slots)
         if key != self._planned_for:
-            slots = np.array([self.slots.get(name, -1) for name in names], np.int32)
-            order, unknown = slots.argsort(kind="stable"), np.count_nonzero(slots < 0)
-            is_identity = not unknown and bool((slots[1:] > slots[:-1]).all())
+            listed = [self.slots.get(name, -1) for name in names]
+            slots, unknown = np.array(listed, np.int32), listed.count(-1)
+            order, is_identity = slots.argsort(), not unknown and listed == sorted(listed)
             self._last_plan = Plan(slots, order[:unknown], order[unknown:], is_identity)
             self._planned_for = key
         return self._last_plan

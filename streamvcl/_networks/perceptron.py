@@ -22,6 +22,7 @@ from streamvcl._shared.randomness import normal
 
 LINEAR_RANGE = 8.0
 FEW_PRODUCTS = 2**19
+SPARSE_LEEWAY = 4  # on the prior's variance: a word comes seldom, and may decide a row alone
 
 
 @compiled
@@ -59,7 +60,8 @@ class Perceptron:
         if hidden is None:
             hidden = (max(128 if inputs.is_wide else 64, before[0].rows if before else 0),)
         sizes = pairwise([inputs.width, *hidden, outputs])
-        fan_ins = [max(inputs.squared_norm, 1.0), *hidden]
+        norm = inputs.squared_norm / (SPARSE_LEEWAY if inputs.is_sparse else 1)
+        fan_ins = [max(norm, 1.0), *hidden]
         first, *later = (
             Block(units, 1 + columns, fan_in)
             for (columns, units), fan_in in zip(sizes, fan_ins, strict=True)
