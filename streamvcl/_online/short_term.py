@@ -31,7 +31,7 @@ MOST_UNITS = 128
 MOST_UNLEARNED = 4096  # features by which rows are compared before the first update
 FOLLOWED_ROWS = 384  # the last of each chunk, so that bulk learning does not pay for every row
 LEAST_LAG = 48
-LABEL_NOISE = 0.1
+LABEL_NOISE = 0.02
 
 FIRST_MIX = Choice(np.array([1.0, 0, 0, 0, 2, 0, 0]))
 NETWORK_ALONE = np.eye(kernel.SCORES)[kernel.NETWORK]
