@@ -19,6 +19,7 @@ MANY = 64  # features
 YOUTH = 64  # rows in which a feature's first input may still move
 SAMPLE = 256  # values from which a column is reviewed
 LONGEST_STRIDE = 8  # between the rows that are sampled
+OUTLYING = 3  # spreads from the median
 ODD = 16  # the factor by which a feature must differ in size to leave the shared scale
 
 QUANTILES = 5
@@ -35,10 +36,6 @@ class Amounts(NamedTuple):
     ages: np.ndarray = np.zeros(0, np.int64)
     values: np.ndarray = np.zeros((0, 0))  # each column is sorted, so that no row is kept
     shared_scale: float | None = None  # once it has settled
-
-    @property
-    def young(self) -> np.ndarray:
-        return self.slots[self.ages < YOUTH]
 
     def fitted(
         self, inputs: Inputs, x: Matrix, new: np.ndarray, are_many: bool
@@ -64,7 +61,7 @@ class Amounts(NamedTuple):
         is_own = inputs.shapes[firsts] == SOFT
         is_constant = np.isinf(inputs.scales[firsts])
         for j in np.flatnonzero(is_constant & ~is_young):
-            inputs.scales[firsts[j]] = _scale(values[:, j], inputs.centres[firsts[j]])
+            inputs.scales[firsts[j]] = _spread(values[:, j], inputs.centres[firsts[j]])
         has_steps = is_own & (np.count_nonzero(is_own) < MANY)
 
         is_grown = ages >= YOUTH
@@ -104,14 +101,23 @@ def _placed(
     inputs: Inputs, at: np.ndarray, values: np.ndarray, is_own: np.ndarray, shared: float | None
 ) -> Inputs:
     """With the first inputs of young features set from all their values so far."""
-    centres = np.where(is_own, np.nan_to_num(_quantile(values, 0.5)), 0)
-    inputs.shapes[at], inputs.centres[at] = np.where(is_own, SOFT, PLAIN), centres
-    inputs.scales[at] = shared or 1.0
-    inputs.scales[at[is_own]] = _scale(values[:, is_own], centres[is_own])
+    inputs.shapes[at], inputs.centres[at], inputs.scales[at] = PLAIN, 0, shared or 1.0
+    inputs.shapes[at[is_own]] = SOFT
+    inputs.centres[at[is_own]], inputs.scales[at[is_own]] = _moments(values[:, is_own])
     return inputs
 
 
-def _scale(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and deviation of each column, with outliers drawn in."""
+    median = np.nan_to_num(_quantile(values, 0.5))
+    spread, count = _spread(values, median), np.maximum(np.sum(values == values, 0), 1)
+    offsets = np.clip(values - median, -OUTLYING * spread, OUTLYING * spread)
+    shift = np.nansum(offsets, 0) / count
+    deviation = np.sqrt(np.nansum((offsets - shift) ** 2, 0) / count)
+    return median + shift, np.maximum(deviation, spread / OUTLYING)
+
+
+def _spread(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """A deviation that outliers and ties leave alone. It is infinite until the values vary."""
     distances = np.where(values == centres, np.nan, np.abs(values - centres))
     return np.nan_to_num(1.5 * _quantile(np.sort(distances, 0), 0.5), nan=np.inf)
@@ -119,8 +125,7 @@ def _scale(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def _another_scale(own: Inputs, values: np.ndarray) -> Inputs:
     """If the column has moved or shrunk so far that its inputs hardly tell its values apart."""
-    soft, centre = own.where(own.shapes == SOFT), _quantile(values, 0.5)
-    scale = _scale(values, centre)
+    soft, (centre, scale) = own.where(own.shapes == SOFT), _moments(values)
     if len(soft.slots) == MOST_SCALES or np.isinf(scale):
         return Inputs()
     slopes = 1 / np.hypot(soft.scales, (centre - soft.centres) / 2)

@@ -18,6 +18,7 @@ from streamvcl._coordinates.inputs import (
     DAY,
     GAP,
     PLAIN,
+    PRESENT,
     WEEKDAY,
     Inputs,
     Table,
@@ -92,8 +93,7 @@ class Coordinates:
         amounts, inputs = self.amounts.fitted(self.inputs, x, numbers, are_many)
         times = each[(kind == Kind.TIME) & (each >= self.slots)]
         inputs = Inputs.join([inputs, levels, *map(_cycles, times)])
-        is_regular[amounts.young] = False
-        inputs = Inputs.join([inputs, _gaps(inputs, x, counts, is_regular)])
+        inputs = Inputs.join([inputs, _gaps(inputs, x, counts, is_regular, numbers)])
 
         is_wide = self.summary.is_wide or counts.sum() >= MANY * len(x)
         summary = InputSummary(
@@ -132,13 +132,17 @@ def _cycles(slot: int) -> Inputs:
     return Inputs.join([*waves, Inputs.of(slot, WEEKDAY, np.arange(7))])
 
 
-def _gaps(inputs: Inputs, x: Matrix, counts: np.ndarray, is_eligible: np.ndarray) -> Inputs:
-    """An indicator for each feature that has now been missing."""
-    is_gappy = is_eligible & (counts < len(x))
-    is_gappy[inputs.slots[inputs.shapes == GAP]] = False
+def _gaps(
+    inputs: Inputs, x: Matrix, counts: np.ndarray, is_eligible: np.ndarray, new: np.ndarray
+) -> Inputs:
+    """An indicator for each feature that has now been missing: of presence, if that is the news."""
+    is_gappy, is_usual = is_eligible & (counts < len(x)), counts > len(x) / 2
+    is_gappy[inputs.slots[inputs.shapes >= PRESENT]] = False
+    if not is_gappy.any():
+        return Inputs()
     own = np.intersect1d(np.flatnonzero(is_gappy), inputs.slots[inputs.shapes != PLAIN])
     # Among features that share a scale, it is for those that are seldom 0: not pixels or words.
-    is_gappy &= (counts > len(x) / 2) & (len(x) - counts > 1 + GAPPY * len(x))
+    is_gappy &= is_usual & (len(x) - counts > 1 + GAPPY * len(x))
     shared = np.intersect1d(np.flatnonzero(is_gappy), inputs.slots[inputs.shapes == PLAIN])
-    shared = shared[(matrices.picked(x, shared) == 0).mean(0) < GAPPY]
-    return Inputs.of(np.union1d(own, shared), GAP)
+    slots = np.union1d(own, shared[(matrices.picked(x, shared) == 0).mean(0) < GAPPY])
+    return Inputs.of(slots, np.where(np.isin(slots, new) & ~is_usual[slots], PRESENT, GAP))

@@ -16,7 +16,8 @@ STEP = 2  # from 0 to 1, along a cubic, as z goes from -3/2 to 3/2
 CYCLE = 3  # cos(2 pi z)
 WEEKDAY = 4  # 1 on the day of the week that the centre gives
 LEVEL = 5  # 1 at the centre alone
-GAP = 6  # the exception: 1 where the feature is missing
+PRESENT = 6  # 1
+GAP = 7  # the exception: 1 where the feature is missing
 
 DAY = 86_400.0
 
@@ -47,7 +48,8 @@ class Inputs(NamedTuple):
         """A line for each, and where each slot's lines begin. The gaps' come last."""
         index, is_gap = np.arange(len(self.slots)), self.shapes == GAP
         # In the outline, arbitrary weights keep the levels of a column, or its cycles, apart.
-        weights = np.where(self.shapes > STEP, 2 * np.cos(index * index), self.shapes != STEP)
+        weights = np.where(self.shapes > STEP, 2 * np.cos(index * index), 1.0)
+        weights[is_gap | (self.shapes == STEP)] = 0  # they come late, and would move old outlines
         weights *= np.sign(np.cos(self.slots * self.slots))  # and features that share a column
         lines = np.stack(
             [index, self.slots, self.shapes, self.centres, 1 / self.scales, weights], 1
@@ -123,6 +125,8 @@ def _shape(shape: float, value: float, centre: float, factor: float) -> float:
         return math.cos(2 * math.pi * z)
     if shape == WEEKDAY:
         return 1.0 if (value // DAY) % 7 == centre else 0.0
+    if shape == PRESENT:
+        return 1.0
     if shape == LEVEL:
         return 1.0 if value == centre else 0.0
     return min(max(z, -1e30), 1e30)

@@ -49,7 +49,10 @@ class Tally(NamedTuple):
         order = np.lexsort([-counts, groups])
         ahead = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
         is_earned = np.zeros(len(keys), bool)
-        prices = np.log2(np.where(groups[order], LEVEL_PRICE, FEATURE_PRICE)) + (given[groups[order]] + ahead) / DOUBLING
+        prices = (
+            np.log2(np.where(groups[order], LEVEL_PRICE, FEATURE_PRICE))
+            + (given[groups[order]] + ahead) / DOUBLING
+        )
         is_earned[order] = np.log2(counts[order] + 1e-30) >= prices
 
         counts[is_earned] = 0

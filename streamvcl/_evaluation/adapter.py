@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from river import active, base, compose
 
-from streamvcl._data import tables
+from streamvcl._data import tables, vectors
 
 Answer = dict[Any, float | None]  # a probability for each label; None if the model gives none
 
@@ -26,7 +26,7 @@ class Item(NamedTuple):
 
     @property
     def labels(self) -> list[Hashable]:
-        return [self.y] if self.is_row else tables.read_labels(self.y, len(self.x))
+        return [self.y] if self.is_row else vectors.read_labels(self.y, len(self.x))
 
     def rows(self) -> Iterator["Item"]:
         if self.is_row:

@@ -170,10 +170,10 @@ class PerceptronEnsemble(Ensemble):
     def _packed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The first layer by input, each sample's later layers in one line, and their widths."""
         first, *later = (block.cpu().numpy() for block in self.weights)
-        samples, _, inputs = first.shape
-        lines = [block.reshape(samples, -1) for block in (first[:, :0], *later)]
+        samples, inputs = len(self.weights[-1]), first.shape[2]
+        rest = [np.zeros((samples, 0), first.dtype), *(b.reshape(samples, -1) for b in later)]
         widths = np.array([block.shape[1] for block in self.weights])
-        return first.reshape(-1, inputs).T.copy(), np.concatenate(lines, 1), widths
+        return first.reshape(-1, inputs).T.copy(), np.concatenate(rest, 1), widths
 
 
 @compiled
@@ -199,7 +199,7 @@ def _forward(
                 for unit in range(len(sums)):
                     sums[unit] += value * first[1 + j, unit]
         for sample in range(samples):
-            own, at = sums[sample * widths[0] :], 0
+            own, at = sums[sample * widths[0] % len(sums) :], 0  # or they share a first layer
             for unit in range(widths[0]):
                 h[0, unit] = own[unit]
             for layer in range(1, layers):

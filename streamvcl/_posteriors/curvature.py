@@ -29,9 +29,8 @@ class Basis(NamedTuple):
         return coordinates if self.inputs is None else coordinates @ self.inputs
 
     def grown(self, block: Block) -> Self:
-        if block.is_sparse:
-            return type(self)()
-        return type(self)(_extend(self.outputs, block.rows), _extend(self.inputs, block.columns))
+        inputs = None if block.is_sparse else _extend(self.inputs, block.columns)
+        return type(self)(_extend(self.outputs, block.rows), inputs)
 
 
 class Diagonal(NamedTuple):
@@ -98,9 +97,8 @@ class KroneckerFactors(NamedTuple):
         return outputs.outer(_diagonal(self.inputs, basis.inputs))
 
     def grown(self, block: Block) -> Self:
-        """A sparse layer keeps the diagonals alone: turning its weights would be most of a step."""
-        sides = zip(self, (block.rows, block.columns), strict=True)
-        return type(self)(*(_grow(factor, size, block.is_sparse) for factor, size in sides))
+        inputs = _grow(self.inputs, block.columns, block.is_sparse)
+        return type(self)(_grow(self.outputs, block.rows), inputs)
 
     def _trace(self) -> Tensor:
         return _diagonal(self.outputs).sum().clamp_min(1e-30)
@@ -153,7 +151,7 @@ def _eigenvectors(factor: Tensor) -> Tensor | None:
     return vectors if vectors.isfinite().all() else None
 
 
-def _grow(factor: Tensor, size: int, is_sparse: bool) -> Tensor:
+def _grow(factor: Tensor, size: int, is_sparse: bool = False) -> Tensor:
     is_whole = size <= WIDEST_FACTOR and not is_sparse
     return pad(factor, size, size) if is_whole else pad(_diagonal(factor), size)
 

@@ -110,15 +110,19 @@ class Snapshot:
         return self._draw(samples)
 
     def _draw(self, samples: int) -> Ensemble:
+        """A sparse first layer stays at its mean: its copies would cost as much as the update."""
         network, family, _, seed = self.predictor
-        posterior, eigenbasis = self.refined or self.window[0], self.eigenbasis
+        (mean, curvature), (layout, bases) = self.refined or self.window[0], self.eigenbasis
         rng = rng_for(seed, Purpose.PREDICTION, self.updates)
         network_seed = int(rng.integers(2**63))
         with network.context(network_seed):
-            weights = posterior.mean[None]
+            blocks = split(mean[None], layout)
             if samples:
+                kept = int(layout[0].is_sparse and len(layout) > 1)
+                drawn = Posterior(mean[size(layout[:kept]) :], curvature[kept:])
+                eigenbasis = Eigenbasis(layout[kept:], bases[kept:])
                 if self.eigenbasis_is_due:
-                    eigenbasis = Eigenbasis.of(posterior.curvature, self.layout)
-                weights = family.sample(posterior, samples, eigenbasis, rng)
-            blocks = [block.contiguous() for block in split(weights, self.layout)]
+                    eigenbasis = Eigenbasis.of(drawn.curvature, layout[kept:])
+                blocks[kept:] = split(family.sample(drawn, samples, eigenbasis, rng), layout[kept:])
+            blocks = [block.contiguous() for block in blocks]
         return network.ensemble(blocks, network_seed)
