@@ -8,6 +8,8 @@ import torch
 from helpers import switch_off_updates
 from hypothesis import HealthCheck, Phase, settings
 
+from streamvcl._coordinates.coordinates import Coordinates
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -24,6 +26,12 @@ torch.set_num_threads(1)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def as_given(monkeypatch):
+    """The network reads features as they come, so that a test can redo its algebra."""
+    monkeypatch.setattr(Coordinates, "grown", lambda _, x, kinds: Coordinates.as_given(x.shape[1]))
 
 
 @pytest.fixture(scope="session")

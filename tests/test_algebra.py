@@ -14,7 +14,7 @@ from streamvcl._networks.perceptron import Perceptron
 from streamvcl._posteriors.anchor import merge
 from streamvcl._posteriors.curvature import Diagonal, KroneckerFactors, combine
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
-from streamvcl._shared.layout import Block, GradientFactors, size, split
+from streamvcl._shared.layout import Block, GradientFactors, InputSummary, size, split
 from streamvcl._training.adam import Adam, averaging_rates
 from streamvcl._training.horizon import coefficients
 
@@ -165,7 +165,7 @@ def test_the_curvature_root_has_the_hessian_as_covariance():
 def test_the_perceptrons_gradient_is_autograds():
     network, (X, y) = Perceptron((5, 4)), blobs(20)
     X, y = X.astype("f"), torch.tensor(y)
-    layout = network.layout(X, 3, ())
+    layout = network.layout(InputSummary(4), 3, ())
     flat = torch.randn(sum(b.rows * b.columns for b in layout), requires_grad=True)
     x, likelihood, out = network.inputs(X, "cpu"), Categorical(3), torch.empty(len(flat))
     likelihood.loss(network.outputs(split(flat[None], layout), x)[0], y).sum().backward()
@@ -178,7 +178,7 @@ def test_the_perceptrons_gradient_is_autograds():
 @pytest.mark.parametrize("hidden", [(), (5,), (5, 4)])
 def test_the_perceptrons_forward_passes_agree(hidden):
     network, X = Perceptron(hidden), 9 * blobs(6)[0].astype("f")
-    layout, trained_on = network.layout(X, 3, ()), []
+    layout, trained_on = network.layout(InputSummary(4), 3, ()), []
     flat = torch.randn(2, size(layout), generator=torch.Generator().manual_seed(0))
     ensemble = network.ensemble(split(flat, layout), seed=0)
     for weights in flat:
@@ -201,6 +201,7 @@ def test_adam_is_torchs():
 
 @pytest.mark.learns
 @pytest.mark.parametrize("method", [methods.TDVCL(n=4), methods.KronTDVCL(n=4)])
+@pytest.mark.usefixtures("as_given")
 def test_slot_k_holds_the_posterior_of_k_updates_ago(method):
     model, history = small(method=method, chunk_size=1000), []
     for seed in range(7):
@@ -226,6 +227,7 @@ def test_every_layer_is_held_by_the_kl(method):
     assert (moves(-14) < moves(-2) / 100).all()
 
 
+@pytest.mark.usefixtures("as_given")
 def test_each_replayed_chunk_has_its_own_weight(monkeypatch):
     seen = spy_on_objectives(monkeypatch)
     method, replay = methods.TDVCL(n=4, lam=0.5), RecentChunks(chunks=2, rows=5)

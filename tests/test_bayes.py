@@ -65,6 +65,7 @@ class Regressor(ContinualEstimator):
             chunk_size=10**6,
             replay=RecentChunks(chunks=9, rows=ROWS),
             solver=Solver(min_steps=steps, learning_rate=0.5, replay_batch_size=ROWS),
+            categorical=None,
             samples=None,
             short_term=False,
             detect_drift=False,

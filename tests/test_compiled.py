@@ -10,6 +10,7 @@ import torch
 from helpers import blobs, dicts, small, snapshot, trained
 from scipy.special import softmax
 
+from streamvcl._coordinates.inputs import evaluate
 from streamvcl._networks import likelihoods, perceptron
 from streamvcl._online import kernel, short_term
 
@@ -47,8 +48,8 @@ def test_no_form_of_input_compiles_again():
                 model.learn_many(rows[part], y[part])
                 model.predict_proba(rows[part])
             model.predict_one(dicts(X)[0])
-    entries = kernel.blend, kernel.describe, perceptron._forward, perceptron.compress
-    assert [len(f.signatures) for f in (*entries, likelihoods.mean_of_one_row)] == [1] * 5
+    entries = kernel.blend, kernel.describe, perceptron._forward, perceptron.compress, evaluate
+    assert [len(f.signatures) for f in (*entries, likelihoods.mean_of_one_row)] == [1] * 6
 
 
 def test_a_module_whose_last_layer_reads_no_rows_stays_within_the_filters():
@@ -61,8 +62,9 @@ def test_a_module_whose_last_layer_reads_no_rows_stays_within_the_filters():
         def forward(self, x):
             return self.body(x).relu() @ self.last(self.prototypes).T
 
-    layer = short_term.Layer(short_term.ShortTerm(), snapshot(trained(network=Prototypes())), 4, 3)
-    assert {layer._read(np.zeros((rows, 4), "f"))[1].shape[1] for rows in (1, 3, 5)} == {3}
+    layer = short_term.Layer(short_term.ShortTerm(), snapshot(trained(network=Prototypes())), 0, 3)
+    batches = [np.zeros((rows, 4), "f") for rows in (1, 3, 5)]
+    assert {layer._described(x, x)[1].shape[1] for x in batches} == {3}
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def spoilt(value):
     [
         (lambda m: m.learn_one({"new": 1, "b": np.inf}, 9), "'b' is inf.*clip"),
         (lambda m: m.learn_one({"b": 10**400}, 9), "'b' is 1000.*too large"),
-        (lambda m: m.learn_one({"b": "3.5"}, 9), "'b' is '3.5'.*converters"),
+        (lambda m: m.learn_one({"b": "3,5"}, 9), "'b' is '3,5'.*decimal comma"),
         (lambda m: m.learn_one({"b": [1, 2]}, 9), r"'b' is \[1, 2\]"),
         (lambda m: m.learn_one([1.0, 2.0], 9), "dict of features"),
         (lambda m: m.learn_one({"new": 1}, None), "label is missing"),
@@ -52,9 +52,9 @@ def spoilt(value):
         (lambda m: m.predict_one({"b": "red"}), "'b' is 'red'"),
         (lambda m: m.learn_many(spoilt(-np.inf), Y), "'b' is -inf"),
         (lambda m: m.learn_many(spoilt(1e39), Y), "'b' is 1e\\+39"),
-        (lambda m: m.learn_many(spoilt("red"), Y), "'b' is 'red'.*OneHotEncoder"),
+        (lambda m: m.learn_many(spoilt("red"), Y), "'b' is 'red'.*holds numbers"),
         (lambda m: m.learn_many(spoilt(datetime.datetime(2020, 1, 1)), Y), "'b' is.*2020"),
-        (lambda m: m.learn_many(pl.DataFrame({"b": ["3.5"]}), [9]), "'b' is '3.5'"),
+        (lambda m: m.learn_many(pl.DataFrame({"new": ["3,5"]}), [9]), "'new' is '3,5'"),
         (lambda m: m.learn_many(pa.table({"b": [datetime.date.min]}), [9]), "'b' is datetime"),
         (lambda m: m.learn_many(spoilt(0), [*Y[:-1] + 5, np.nan]), "label is missing"),
         (lambda m: m.learn_many(spoilt(0), pd.array([*Y[:-1], None])), "label is missing"),
@@ -69,7 +69,10 @@ def spoilt(value):
         (lambda m: m.learn_many({"a": [1]}, [1]), "must be a pandas"),
         (lambda m: m.learn_many(spoilt(0).iloc[[0] * 200], np.arange(200) / 7), "regressor"),
         (lambda m: m.learn_many(spoilt(0).iloc[[0] * 5000], range(5000)), "4,096 classes"),
-        (lambda m: m.learn_one(dict.fromkeys(range(100_000), 1.0), 9), "100,000 features"),
+        (lambda m: m.learn_one({"b": "1e999"}, 9), "'b' is 1e999.*too large"),
+        (lambda m: m.learn_many([{"new": 1}, {"new": "red"}], [9, 9]), "'new' is 'red'"),
+        (lambda m: m.learn_many([{"new": "-"}, {"new": "2"}], [9, 9]), "'new' is '2'.*one word"),
+        (lambda m: m.learn_many([{"new": "2025-03-01"}, {"new": 2}], [9, 9]), "'new' is 2.*dates"),
     ],
 )
 def test_refusals_name_the_cause_and_change_nothing(call, cause):
@@ -102,6 +105,7 @@ def test_arrays_must_keep_their_width(rows, cause):
         ("replay", -1),
         ("replay", True),
         ("classes", "abc"),
+        ("categorical", "zip"),
         ("solver", {"epochs": 1}),
         ("samples", -1),
         ("short_term", "no"),
@@ -282,9 +286,8 @@ def test_rows_without_features_teach_the_base_rate():
     assert model.predict_proba_one({})["usual"] == pytest.approx(2 / 3, abs=0.1)
 
 
-def test_unscaled_features_give_a_warning_and_finite_answers():
-    with pytest.warns(UserWarning, match="scaling"):
-        model = learned(X + 1e6)
+def test_wild_features_give_finite_answers():
+    model = learned(X + 1e6)
     assert np.isfinite(model.predict_proba(np.vstack([X + 1e6, X * 1e37]))).all()
 
 

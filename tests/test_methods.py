@@ -37,6 +37,7 @@ def test_every_method_learns(method):
 
 @pytest.mark.learns
 @pytest.mark.parametrize("method", [methods.EWC, methods.OnlineEWC])
+@pytest.mark.usefixtures("as_given")
 def test_the_fisher_is_softmax_regressions(method):
     X, y = blobs(20_000)
     X += np.random.default_rng(1).normal(size=X.shape)
@@ -51,6 +52,7 @@ def test_the_fisher_is_softmax_regressions(method):
     )
 
 
+@pytest.mark.usefixtures("as_given")
 def test_ewcs_one_quadratic_is_the_sum_of_one_for_each_chunk(monkeypatch):
     seen = spy_on_objectives(monkeypatch)
     _, history = in_chunks(4, method="ewc", network=())
@@ -61,6 +63,7 @@ def test_ewcs_one_quadratic_is_the_sum_of_one_for_each_chunk(monkeypatch):
     torch.testing.assert_close(merged, summed, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.usefixtures("as_given")
 def test_online_ewc_decays_its_fisher_and_is_centred_on_the_latest_weights(monkeypatch):
     seen = spy_on_objectives(monkeypatch)
     (first, kept), (_, halved) = (
@@ -71,6 +74,7 @@ def test_online_ewc_decays_its_fisher_and_is_centred_on_the_latest_weights(monke
     assert torch.equal(seen[-1].anchor.mean, first.window[0].mean)
 
 
+@pytest.mark.usefixtures("as_given")
 def test_a_coreset_row_reaches_the_posterior_once_and_only_when_it_leaves(monkeypatch):
     seen, replay = spy_on_objectives(monkeypatch), RecentChunks(chunks=2, rows=5)
     model, _ = in_chunks(4, method="vcl-coreset", replay=replay)
@@ -107,6 +111,7 @@ def test_ucb_scales_adams_step_by_alpha_sigma():
 
 
 @pytest.mark.parametrize("method", [methods.UCL(), methods.TDUCL(n=3)])
+@pytest.mark.usefixtures("as_given")
 def test_ucls_gradients_are_autograds_with_unequal_widths(method, monkeypatch):
     seen = spy_on_objectives(monkeypatch)
     in_chunks(5, method=method, network=(7, 5))

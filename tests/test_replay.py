@@ -23,18 +23,22 @@ def offer(policy, rows, cuts, seed=0):
 
 @given(budget=st.integers(0, 40), sizes=st.lists(st.integers(1, 40), min_size=1, max_size=4))
 def test_all_the_past_rows_held_fit_the_budget(budget, sizes):
-    model = small(replay=budget)
-    for size in sizes:
-        model.learn_many(*blobs(size))
+    model, given = small(replay=budget), []
+    for seed, size in enumerate(sizes):
+        X, y = blobs(size, seed=seed)
+        model.learn_many(X, y)
+        given += X.astype("f").tolist()
         state, pending = model._document(), model._engine.pending.size
-        labels = [a for a in state["arrays"].values() if a.dtype == np.int64]
+        arrays = [a for a in state["arrays"].values() if a.ndim == 2 and a.shape[1] == 4]
+        stored = [row for array in arrays for row in array.tolist()]
         held = (
             model._engine.state.short_term.voters or [],
             snapshot(model) and snapshot(model).buffer,
         )
         count = len(held[0]) + (len(held[1].rows) if held[1] else 0)
         assert count <= budget
-        assert sum(map(len, labels)) <= 2 * count + pending  # nothing else holds rows
+        found = sum(row in given for row in stored)
+        assert count + pending <= found <= count + pending + 1  # sorted values may spell one
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_small_chunks_share_decompositions(monkeypatch):
 def test_a_factor_that_grows_too_wide_keeps_its_diagonal():
     model = trained(chunk_size=30)
     for x, y in zip(X[:70], Y, strict=False):
-        model.learn_one({**dict(enumerate(x)), **dict.fromkeys(range(4, 3000), 0.0)}, y)
+        model.learn_one({**dict(enumerate(x)), **dict.fromkeys(range(4, 3000), 0.01)}, y)
     assert snapshot(model).window[0].curvature[0].inputs.shape == (3001,)
     assert WIDEST_FACTOR < 3001
     assert model._raw_memory_usage < 3001**2 / 4

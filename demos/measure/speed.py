@@ -198,7 +198,7 @@ def rows(data, device):
                         model.learn_one(x, y)
     arf_row = clocks[1].seconds / (3 * len(elec2))
     note = f"ARF takes {arf_row * 1e6:.0f} us a row"
-    show("one row of elec2, scaler included, over ARF", clocks[0].seconds / clocks[1].seconds, note)
+    show("one row of elec2, over ARF", clocks[0].seconds / clocks[1].seconds, note)
 
     X, y = (array[:20_000] for array in first_task(data))
     digits = ((dict(enumerate(x.tolist())), label) for x, label in zip(X, y, strict=True))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from river import datasets, dummy, forest, preprocessing, stream
+from river import datasets, dummy, forest, stream
 
 from streamvcl import ContinualClassifier
 
@@ -48,7 +48,7 @@ def jumbled(rows, seed):
 
 
 def ours(seed, **arguments):
-    return preprocessing.StandardScaler() | ContinualClassifier(seed=seed, **arguments)
+    return ContinualClassifier(seed=seed, **arguments)
 
 
 def test_then_train(model, rows, delay):

@@ -11,7 +11,7 @@ import torch
 from streamvcl._networks.likelihoods import Categorical, mean_of_one_row
 from streamvcl._networks.network import Ensemble
 from streamvcl._networks.perceptron import Perceptron
-from streamvcl._shared.layout import size, split
+from streamvcl._shared.layout import InputSummary, size, split
 
 SHAPES = {"tabular": (8, (64,), 2), "MNIST": (784, (100, 100), 10)}  # features, hidden, classes
 SAMPLES, BATCH = 16, 288
@@ -26,7 +26,7 @@ def ratio(replacement, twin):
 def ratios(features, hidden, classes):
     network, rng = Perceptron(hidden), np.random.default_rng(0)
     X = rng.random((BATCH, features), np.float32) / 4
-    layout = network.layout(X, classes, ())
+    layout = network.layout(InputSummary(features), classes, ())
     stacked = [block.contiguous() for block in split(torch.randn(SAMPLES, size(layout)), layout)]
     ensemble, in_torch = network.ensemble(stacked, 0), Ensemble(network, stacked, 0)
     x, gradient = network.inputs(X, "cpu"), torch.randn(BATCH, classes)

@@ -20,6 +20,8 @@ YOUTH = 64  # rows in which a feature's first input may still move
 SAMPLE = 256  # values from which a column is reviewed
 LONGEST_STRIDE = 8  # between the rows that are sampled
 OUTLYING = 3  # spreads from the median
+SLOW = 0.1  # deviations a row
+WANDERING = 4  # the factor on such a column's scale
 ODD = 16  # the factor by which a feature must differ in size to leave the shared scale
 
 QUANTILES = 5
@@ -51,11 +53,13 @@ class Amounts(NamedTuple):
         known, firsts = np.unique(inputs.slots, return_index=True)
         firsts = firsts[np.searchsorted(known, slots)]
 
+        is_slow = _is_slow(matrices.picked(x[-SAMPLE:], slots), values)
         is_young, shared = ages < YOUTH, self.shared_scale
         if is_young.any():
             rows = np.minimum(ages, YOUTH) + len(sample)
             is_own, shared = _sharing(values[:, is_young], rows[is_young], are_many, shared)
             inputs = _placed(inputs, firsts[is_young], values[:, is_young], is_own, shared)
+            inputs.scales[firsts[is_young & is_slow & (inputs.shapes[firsts] == SOFT)]] *= WANDERING
         ages = ages + (len(x) if shared or not are_many else 0)  # blank rows show no scale
 
         is_own = inputs.shapes[firsts] == SOFT
@@ -69,7 +73,8 @@ class Amounts(NamedTuple):
         due, more = is_grown & (is_young | is_full), []
         for j in np.flatnonzero(due & has_steps):
             own = inputs.where(inputs.slots == slots[j])
-            more += [_another_scale(own, values[:, j]), _more_steps(own, values[:, j])]
+            more.append(_another_scale(own, values[:, j]))
+            more.append(Inputs() if is_slow[j] else _more_steps(own, values[:, j]))
         values[:, is_full & is_grown] = np.nan
 
         stay = ~is_grown | has_steps | is_constant
@@ -105,6 +110,13 @@ def _placed(
     inputs.shapes[at[is_own]] = SOFT
     inputs.centres[at[is_own]], inputs.scales[at[is_own]] = _moments(values[:, is_own])
     return inputs
+
+
+def _is_slow(latest: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Whether each column creeps, as a clock does. Its values so far then understate its range,
+    and steps would only let the network memorise stretches of time."""
+    moves = np.abs(np.diff(latest, axis=0))
+    return np.nansum(moves, 0) / _moments(values)[1] < SLOW * np.sum(moves == moves, 0)
 
 
 def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

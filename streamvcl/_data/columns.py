@@ -5,7 +5,7 @@ import numbers
 import re
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -44,16 +44,19 @@ class Columns:
         names: Iterable[Hashable] = (),
         row_shape: tuple[int, ...] | None = None,
         readings: Iterable[tuple[Hashable, int, float | None]] = (),
-        categorical: Iterable[Hashable] = (),
     ) -> None:
         self.slots: dict[Hashable, int] = {}
         self.kinds: list[Kind] = []  # of each slot
-        self._readings = dict.fromkeys(categorical, LEVELS)  # of those that are not numbers
+        self._readings: dict[Hashable, Reading] = {}  # of those that are not numbers
         self._strict: set[Hashable] = set()  # those in which a number is out of place
         self._planned_for: object = None
         self._has_warned = False
         stored = {name: Reading(Kind(kind), word) for name, kind, word in readings}
         self.add(Changes(list(names), stored), row_shape)
+
+    @classmethod
+    def declaring(cls, categorical: Iterable[Hashable]) -> Self:
+        return cls(readings=[(name, Kind.CATEGORY, None) for name in categorical])
 
     @property
     def names(self) -> list[Hashable]:

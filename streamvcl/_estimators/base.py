@@ -46,7 +46,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             setattr(self, name, value)  # where River's clone and repr look for them
         self._checked_settings = settings = Settings.of(arguments)
         module = assembly.module(settings)
-        columns = Columns(categorical=settings.categorical or ())
+        columns = Columns.declaring(settings.categorical or ())
         self._encoding = Encoding(columns, targets, module.count_outputs if module else None)
         learner = assembly.learner(settings, module, self._encoding, likelihood)
         self._engine = Engine(assembly.options(settings), learner, State(), Pending([]))

@@ -21,7 +21,7 @@ from streamvcl._networks.perceptron import compress
 from streamvcl._online import kernel
 from streamvcl._online.choice import Choice
 from streamvcl._online.gate import LATE, NEXT, Gate
-from streamvcl._shared.matrices import Matrix, Sparse, cells, stack
+from streamvcl._shared.matrices import Matrix, Sparse, stack
 from streamvcl._shared.rows import NO_ROWS, Rows, as_wide_as, resized
 from streamvcl._training.snapshot import Snapshot
 
@@ -72,7 +72,7 @@ class ShortTerm(NamedTuple):
         late_scores, late_cues = layer.ask(late.x)
         scores, cues = layer.test_and_follow(rows)
         old = _held(snapshot)[1::2].spaced(min(count // 4, len(rows)))
-        _, old_cues = layer.ask(old.x if old else _jumbled(late.x))
+        _, old_cues = layer.ask(old.x) if old else layer.ask(late.x, out_of_place=True)
 
         mixes = _refit(self.mixes[NEXT], scores, rows), _refit(self.mixes[LATE], late_scores, late)
         gate = (self.gate or Gate()).fitted(cues, late_cues, old_cues)
@@ -117,13 +117,20 @@ class Layer:
     def filters(self) -> Filters:
         return Filters(int(self.recent.counts[1]), *self.recent[-3:])
 
-    def ask(self, x: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        """The scores and cues of rows, as if each came now."""
-        return kernel.describe(self._arrays, *self._read(x), NO_ROWS.y, NO_ROWS.w)
+    def ask(self, x: Matrix, *, out_of_place: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and cues of rows, as if each came now.
+
+        With no replayed rows, features that are moved `out_of_place` stand in for unrelated ones.
+        """
+        read = self._coordinates.read(x)
+        if out_of_place:
+            read = [m if isinstance(m, Sparse) else np.roll(m, m.shape[1] // 2, 1) for m in read]
+        return kernel.describe(self._arrays, *self._described(*read), NO_ROWS.y, NO_ROWS.w)
 
     def test_and_follow(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The scores and cues that each row had just before it was followed."""
-        return kernel.describe(self._arrays, *self._read(rows.x), rows.y, rows.w)
+        described = self._described(*self._coordinates.read(rows.x))
+        return kernel.describe(self._arrays, *described, rows.y, rows.w)
 
     def predict(self, x: Matrix, newer: Rows) -> np.ndarray:
         """Follow the `newer` rows. Then give samples by rows by classes, as the snapshot would."""
@@ -146,9 +153,6 @@ class Layer:
         if state.gate is None:
             return mixes[:1], np.zeros((1, cues))
         return np.vstack([mixes, NETWORK_ALONE]), state.gate.weights(cues, self.shape[1])
-
-    def _read(self, x: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._described(*self._coordinates.read(x))
 
     def _described(
         self, inputs: Matrix, outlines: np.ndarray, singly: int = 0
@@ -191,10 +195,3 @@ def _newest(earlier: Rows | None, rows: Rows, count: int) -> Rows | None:
 
 def _held(snapshot: Snapshot | None) -> Rows:
     return snapshot.buffer.rows if snapshot and snapshot.buffer else NO_ROWS
-
-
-def _jumbled(x: Matrix) -> Matrix:
-    """With no replayed rows, each feature is taken from another row to make unrelated ones."""
-    rows, columns, values = cells(x)
-    shifts = np.random.default_rng(0).integers(len(x), size=x.shape[1])
-    return Sparse.of_cells((rows + shifts[columns]) % len(x), columns, values, (len(x), x.shape[1]))

@@ -146,5 +146,5 @@ def stack(blocks: Sequence[Matrix]) -> Matrix:
 def lines(x: Matrix, dtype: type) -> Lines:
     """For compiled loops: starts, columns and values, of which an array needs only the last."""
     if isinstance(x, Sparse):
-        return x.starts, x.columns, x.values.astype(dtype)[None]
-    return _NO_STARTS, _NO_COLUMNS, x.astype(dtype, "C")
+        return x.starts, x.columns, x.values.astype(dtype, copy=False)[None]
+    return _NO_STARTS, _NO_COLUMNS, x.astype(dtype, "C", copy=False)
