@@ -10,7 +10,7 @@ from helpers import accuracy, dicts, fingerprint, snapshot
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamvcl import ContinualClassifier, Solver
+from streamvcl import ContinualClassifier
 from streamvcl._online.concepts import SHELF
 
 
@@ -114,7 +114,8 @@ def test_features_that_arrive_during_changes_hide_none():
         late = {"late": rng.normal()} if i > 1100 else {}
         model.learn_one(x | late | ({f"rare {i}": 1.0} if i % 70 == 0 else {}), label)
         if i % 1000 == 800:
-            assert accuracy(model, pd.DataFrame(X[i - 500 : i]), y[i - 500 : i]) > 0.9
+            rows = [x | late for x in dicts(X[i - 500 : i])]  # its absence would be information
+            assert accuracy(model, rows, y[i - 500 : i]) > 0.9
 
 
 @pytest.mark.learns
@@ -134,7 +135,7 @@ W = np.random.default_rng(0).choice([0.5, 1, 1, 1, 2], len(Y))
 
 
 def quick():
-    return ContinualClassifier((8,), chunk_size=200, replay=80, solver=Solver(min_steps=3), seed=0)
+    return ContinualClassifier((8,), chunk_size=200, replay=80, seed=0)
 
 
 @pytest.fixture(scope="module")
