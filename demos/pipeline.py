@@ -5,14 +5,14 @@ python demos/pipeline.py
 
 from _output import save
 from matplotlib.figure import Figure
-from river import datasets, forest, preprocessing
+from river import datasets, forest
 
 from streamvcl import ContinualClassifier, evaluate
 
 
 def main(rows=2310):
     models = {
-        "streamvcl": preprocessing.StandardScaler() | ContinualClassifier(seed=0),
+        "streamvcl": ContinualClassifier(seed=0),
         "adaptive random forest": forest.ARFClassifier(seed=0),
     }
     figure = Figure(figsize=(7, 3.8), layout="constrained")

@@ -4,7 +4,6 @@ import logging
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import accuracy, dicts, fingerprint, snapshot
 from hypothesis import given, settings

@@ -81,7 +81,9 @@ def test_a_factor_that_grows_too_wide_keeps_its_diagonal():
     model = trained(chunk_size=30)
     for x, y in zip(X[:70], Y, strict=False):
         model.learn_one({**dict(enumerate(x)), **dict.fromkeys(range(4, 3000), 0.01)}, y)
-    assert snapshot(model).window[0].curvature[0].inputs.shape == (snapshot(model).layout[0].columns,)
+    assert snapshot(model).window[0].curvature[0].inputs.shape == (
+        snapshot(model).layout[0].columns,
+    )
     assert WIDEST_FACTOR < 3001 <= snapshot(model).layout[0].columns
     assert model._raw_memory_usage < 3001**2 / 4
     one_by_one = [list(model.predict_proba_one(dict(enumerate(x))).values()) for x in X[:20]]

@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 import torch
-from river import preprocessing
 from river.datasets import synth
 
 from streamvcl import ContinualClassifier, evaluate
@@ -32,7 +31,7 @@ def concepts(seed):
 
 def late_accuracy(before, after, **arguments):
     """Test-then-train, over the last rows after the change."""
-    model = preprocessing.StandardScaler() | ContinualClassifier(**arguments)
+    model = ContinualClassifier(**arguments)
     for x, y in before:
         model.learn_one(x, y)
     return evaluate(model, after, every=WINDOW).recent_accuracy[-1]

@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 import torch
-from river import preprocessing
 from river.datasets import synth
 
 from streamvcl import ContinualClassifier
@@ -23,7 +22,7 @@ def resident_megabytes():
 
 
 def main(path):
-    model = preprocessing.StandardScaler() | ContinualClassifier(seed=0)
+    model = ContinualClassifier(seed=0)
     rows, first = iter(synth.Agrawal(2, seed=0)), None
     print("     rows  accuracy  time over the first stage's  memory (MB)  checkpoint (kB)")
     for stage in range(1, STAGES + 1):
@@ -33,7 +32,7 @@ def main(path):
             model.learn_one(x, y)
         seconds = time.process_time() - started
         first = first or seconds
-        model[-1].save(path)
+        model.save(path)
         print(
             f"{stage * ROWS:9,}{hits / ROWS:10.3f}{seconds / first:29.2f}"
             f"{resident_megabytes():13.0f}{path.stat().st_size / 1e3:17.0f}",

@@ -52,7 +52,9 @@ def race(builders, streams):
     print(f"{'':24}accuracy     AUC  log loss    time      MB")
     for name, (accuracy, auc, loss, spent, size) in means.items():
         ratio = spent / next(iter(means.values()))[3]
-        print(f"  {name:22}{accuracy:8.4f}{auc:8.3f}{loss:10.3f}{ratio:8.2f}{size:8.1f}", flush=True)
+        print(
+            f"  {name:22}{accuracy:8.4f}{auc:8.3f}{loss:10.3f}{ratio:8.2f}{size:8.1f}", flush=True
+        )
 
 
 def ours(seed):
@@ -82,7 +84,9 @@ def ids(data):
     rows, rng = table(data, "adult"), np.random.default_rng(0)
     named = [(x | {"id": str(uuid.UUID(bytes=rng.bytes(16)))}, y) for x, y in rows]
     numbered = [(x | {"id": 100_000 + i}, y) for i, (x, y) in enumerate(rows)]
-    race({"adult": ours, "with a UUID": ours, "with a serial number": ours}, [rows, named, numbered])
+    race(
+        {"adult": ours, "with a UUID": ours, "with a serial number": ours}, [rows, named, numbered]
+    )
 
 
 def scales(data):

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from streamvcl._coordinates.inputs import PLAIN, SOFT, STEP, Inputs
 from streamvcl._shared import matrices
@@ -48,48 +49,52 @@ class Amounts(NamedTuple):
             return self, inputs
         stride = max(math.ceil(len(x) / (2 * SAMPLE)), min(ages.min() // SAMPLE, LONGEST_STRIDE))
         sample = matrices.picked(x[::stride], slots)
-        values = np.sort(matrices.stack([self.values, sample]), 0)  # type: ignore[arg-type]
-        inputs = Inputs.join([inputs, Inputs.of(new, PLAIN)])
-        known, firsts = np.unique(inputs.slots, return_index=True)
-        firsts = firsts[np.searchsorted(known, slots)]
+        values = np.sort(matrices.dense(matrices.stack([self.values, sample])), 0)
+        latest = matrices.picked(x[-SAMPLE:], slots)
+        inputs = Inputs.join([inputs, Inputs.of(new, PLAIN)])  # a copy
+        _, shapes, centres, scales = inputs
+        first = inputs.firsts(slots)
 
-        is_slow = _is_slow(matrices.picked(x[-SAMPLE:], slots), values)
+        # A young feature's first input is set anew, from all its values so far.
         is_young, shared = ages < YOUTH, self.shared_scale
         if is_young.any():
-            rows = np.minimum(ages, YOUTH) + len(sample)
-            is_own, shared = _sharing(values[:, is_young], rows[is_young], are_many, shared)
-            inputs = _placed(inputs, firsts[is_young], values[:, is_young], is_own, shared)
-            inputs.scales[firsts[is_young & is_slow & (inputs.shapes[firsts] == SOFT)]] *= WANDERING
+            is_own = is_young.copy()
+            if are_many:
+                rows = ages[is_young] + len(sample)
+                is_own[is_young], shared = _sharing(values[:, is_young], rows, shared)
+            at, own = first[is_young], first[is_own]
+            shapes[at], centres[at], scales[at] = PLAIN, 0, shared or 1.0
+            shapes[own], (centres[own], scales[own]) = SOFT, _moments(values[:, is_own])
+            scales[own] *= np.where(_is_slow(latest[:, is_own], values[:, is_own]), WANDERING, 1)
         ages = ages + (len(x) if shared or not are_many else 0)  # blank rows show no scale
+        is_settled = ages >= YOUTH
 
-        is_own = inputs.shapes[firsts] == SOFT
-        is_constant = np.isinf(inputs.scales[firsts])
-        for j in np.flatnonzero(is_constant & ~is_young):
-            inputs.scales[firsts[j]] = _spread(values[:, j], inputs.centres[firsts[j]])
-        has_steps = is_own & (np.count_nonzero(is_own) < MANY)
+        # A constant one's has always been 0, so it can get its scale when it first varies.
+        is_constant = np.isinf(scales[first])
+        if (wakes := is_constant & ~is_young).any():
+            scales[first[wakes]] = _spread(values[:, wakes], centres[first[wakes]])
 
-        is_grown = ages >= YOUTH
-        is_full = np.count_nonzero(~np.isnan(values), 0) >= SAMPLE
-        due, more = is_grown & (is_young | is_full), []
-        for j in np.flatnonzero(due & has_steps):
-            own = inputs.where(inputs.slots == slots[j])
-            more.append(_another_scale(own, values[:, j]))
-            more.append(Inputs() if is_slow[j] else _more_steps(own, values[:, j]))
-        values[:, is_full & is_grown] = np.nan
+        # A table's columns are reviewed when they settle, and whenever their sample is full.
+        is_reviewed = (shapes[first] == SOFT) & (np.count_nonzero(shapes[first] == SOFT) < MANY)
+        is_full = is_settled & (np.count_nonzero(~np.isnan(values), 0) >= SAMPLE)
+        more = []
+        for j in np.flatnonzero(is_reviewed & (is_full | (is_settled & is_young))):
+            its = inputs.where(inputs.slots == slots[j])
+            more.append(_another_scale(its, values[:, j]))
+            if not _is_slow(latest[:, j], values[:, j]):
+                more.append(_more_steps(its, values[:, j]))
+        values[:, is_full] = np.nan
 
-        stay = ~is_grown | has_steps | is_constant
-        values = values[:, stay]
-        values = values[: np.count_nonzero(~np.isnan(values).all(1))]
-        settled = shared if (is_young & is_grown).any() else self.shared_scale
-        return type(self)(slots[stay], ages[stay], values, settled), Inputs.join([inputs, *more])
+        stay = ~is_settled | is_reviewed | is_constant
+        values = values[~np.isnan(values[:, stay]).all(1)][:, stay]
+        shared = shared if (is_young & is_settled).any() else self.shared_scale
+        return type(self)(slots[stay], ages[stay], values, shared), Inputs.join([inputs, *more])
 
 
 def _sharing(
-    values: np.ndarray, rows: np.ndarray, are_many: bool, shared: float | None
+    values: np.ndarray, rows: np.ndarray, shared: float | None
 ) -> tuple[np.ndarray, float | None]:
-    """Which features need their own scale, and the scale of the others."""
-    if not are_many:
-        return np.ones(values.shape[1], bool), shared
+    """Which of many features need their own scale, and the scale of the others."""
     sizes = np.where(values == 0, np.nan, np.abs(values))
     is_sized = ~np.isnan(sizes)
     if not is_sized.any():
@@ -100,16 +105,6 @@ def _sharing(
     is_a_table = np.mean(is_usual & (is_flat | (size > 4))) > 1 / 3
     is_odd = is_a_table | (size > ODD) | (size < 1 / ODD)
     return (is_usual & is_odd) | (size > ODD**2), shared
-
-
-def _placed(
-    inputs: Inputs, at: np.ndarray, values: np.ndarray, is_own: np.ndarray, shared: float | None
-) -> Inputs:
-    """With the first inputs of young features set from all their values so far."""
-    inputs.shapes[at], inputs.centres[at], inputs.scales[at] = PLAIN, 0, shared or 1.0
-    inputs.shapes[at[is_own]] = SOFT
-    inputs.centres[at[is_own]], inputs.scales[at[is_own]] = _moments(values[:, is_own])
-    return inputs
 
 
 def _is_slow(latest: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -147,10 +142,11 @@ def _another_scale(own: Inputs, values: np.ndarray) -> Inputs:
 
 def _more_steps(own: Inputs, values: np.ndarray) -> Inputs:
     """At the quantiles of the distinct values that have no step near them."""
-    distinct, knots = np.unique(values[~np.isnan(values)]), own.centres[own.shapes == STEP]
-    if len(distinct) < 3 or len(knots) == MOST_STEPS:
+    values, knots = values[~np.isnan(values)], own.centres[own.shapes == STEP]
+    distinct = np.unique(values)
+    if len(distinct) < 3 or len(knots) == MOST_STEPS or _is_bell_shaped(values):
         return Inputs()
-    ranks, steps = np.linspace(0, 1, len(distinct)), []
+    ranks, steps = np.linspace(0, 1, len(distinct)), list[Inputs]()
     marks = np.linspace(0, 1, min(QUANTILES, len(distinct) - 1) + 2)
     taken, edges = np.interp(knots, distinct, ranks), np.interp(marks, ranks, distinct)
     near = NEAR * (QUANTILES + 1) * marks[1]
@@ -160,6 +156,13 @@ def _more_steps(own: Inputs, values: np.ndarray) -> Inputs:
             width = math.copysign((high - low) / 2, knot - own.centres[0])
             steps.append(Inputs.of(own.slots[0], STEP, knot, width))
     return Inputs.join(steps)
+
+
+def _is_bell_shaped(ascending: np.ndarray) -> bool:
+    """By the Shapiro-Francia statistic. Steps on such a column mostly fit noise."""
+    normal = ndtri((np.arange(len(ascending)) + 0.625) / (len(ascending) + 0.25))
+    fit = np.corrcoef(normal, ascending / np.ptp(ascending))[0, 1] ** 2
+    return bool(1 - fit < 0.01 + 3 / len(ascending))
 
 
 def _quantile(ascending: np.ndarray, share: float) -> np.ndarray:

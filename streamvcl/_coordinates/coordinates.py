@@ -89,7 +89,7 @@ class Coordinates:
             x, kind == Kind.CATEGORY, is_waiting & ~is_regular, self.inputs
         )
         numbers = np.union1d(each[is_waiting & is_regular], earned)
-        are_many = is_sparse or np.count_nonzero(kind == Kind.NUMBER) >= MANY
+        are_many = bool(is_sparse or np.count_nonzero(kind == Kind.NUMBER) >= MANY)
         amounts, inputs = self.amounts.fitted(self.inputs, x, numbers, are_many)
         times = each[(kind == Kind.TIME) & (each >= self.slots)]
         inputs = Inputs.join([inputs, levels, *map(_cycles, times)])

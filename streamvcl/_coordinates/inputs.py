@@ -44,6 +44,11 @@ class Inputs(NamedTuple):
     def where(self, kept: np.ndarray) -> Self:
         return type(self)(*(field[kept] for field in self))
 
+    def firsts(self, slots: np.ndarray) -> np.ndarray:
+        """The place of each one's first input."""
+        known, places = np.unique(self.slots, return_index=True)
+        return places[np.searchsorted(known, slots)]
+
     def by_slot(self, slots: int) -> Table:
         """A line for each, and where each slot's lines begin. The gaps' come last."""
         index, is_gap = np.arange(len(self.slots)), self.shapes == GAP

@@ -52,7 +52,7 @@ def read_cell(name: Any, value: Any) -> tuple[float, int]:
             f"feature {name!r} is {value!r}, a {type(value).__name__}: pass a number, a string, "
             "a date or a time"
         )
-    elif abs(value) <= LARGEST:
+    elif -LARGEST <= value <= LARGEST:  # type: ignore[operator]
         return float(value), NUMBER
     raise ValueError(
         f"feature {name!r} is {value}, which is infinite or too large for float32: "

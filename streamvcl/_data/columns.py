@@ -159,7 +159,7 @@ class Columns:
     def _read(
         self, table: Table, new: Iterable[Hashable], is_fixed: bool
     ) -> dict[Hashable, Reading]:
-        """The readings that these rows change. It raises at a value that does not fit its column."""
+        """The readings that these rows change. It raises at a value that does not fit."""
         forms, changed = table.forms, {}
         if self._strict:
             forms = {name: cells.NUMBER for name in self._strict if name in table.names} | forms

@@ -98,7 +98,7 @@ def _read_dicts(X: Sequence[Any]) -> Table:
         for name, form in table.forms.items():
             forms[name] = forms.get(name, NUMBER) | form  # other rows may have numbers
     rows = np.repeat(np.arange(len(X)), [len(table.names) for table in tables])
-    cells = np.concatenate([table.values for table in tables], 1)[0]  # type: ignore[arg-type]
+    cells = np.concatenate([table.values for table in tables], 1)[0]
     values = Sparse.of_cells(rows, np.array(columns, np.int64), cells, (len(X), len(places)))
     return Table(list(places), values, forms, lambda name: [x.get(name) for x in X])
 
@@ -148,7 +148,9 @@ def _read_columns(names: Sequence[Hashable], columns: list[Any], count: int) -> 
         numbers, form = _read_column(name, cells)
         if form > NUMBER:
             forms[name] = form
-        rows.append(at), values.append(numbers), omits_zeros.append(fill == 0)
+        rows.append(at)
+        values.append(numbers)
+        omits_zeros.append(fill == 0)
     places = np.repeat(np.arange(-1, len(names)), [*map(len, rows)])
     given = np.concatenate(rows), places, rounded(np.concatenate(values))
     matrix = zeros.of_cells(*given, count, np.array(omits_zeros, bool))

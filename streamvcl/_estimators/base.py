@@ -60,7 +60,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             self._engine.add(rows)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0, *, task: Any = None) -> None:
-        """Buffer a frame, list of dicts, array, sparse matrix or tensor. A refused batch changes nothing.
+        """Buffer a frame, matrix, tensor or list of dicts. A refused batch changes nothing.
 
         `task`, for all rows or for each, selects a head. Give it in every call, or in none.
         """

@@ -26,7 +26,10 @@ class Item(NamedTuple):
 
     @property
     def labels(self) -> list[Hashable]:
-        return [self.y] if self.is_row else vectors.read_labels(self.y, len(self.x))
+        if self.is_row:
+            return [self.y]
+        rows = self.x.shape[0] if hasattr(self.x, "shape") else len(self.x)
+        return vectors.read_labels(self.y, rows)
 
     def rows(self) -> Iterator["Item"]:
         if self.is_row:

@@ -140,7 +140,8 @@ def _sparse_inputs(x: Sparse) -> Tensor:
     places = np.stack([rows, np.insert(x.columns + 1, firsts, 0)])
     values = np.insert(compress(x.values[None])[0], firsts, 1)
     return torch.sparse_coo_tensor(
-        *map(torch.from_numpy, (places, values)),
+        torch.from_numpy(places),
+        torch.from_numpy(values),
         (len(x), 1 + x.width),
         device="cpu",
         check_invariants=False,

@@ -179,7 +179,8 @@ class Engine:
         if seen >= 16 and self.state.weight < LIGHT * seen:
             warnings.warn(
                 f"the mean sample weight so far is below {LIGHT:g}. A weight counts rows, so at "
-                "this scale little is learned: scale the weights to a mean of about 1, not a sum of 1",
+                "this scale little is learned: scale the weights to a mean of about 1, not a sum "
+                "of 1",
                 stacklevel=5,
             )
 

@@ -122,10 +122,12 @@ class Layer:
 
         With no replayed rows, features that are moved `out_of_place` stand in for unrelated ones.
         """
-        read = self._coordinates.read(x)
+        inputs, outlines = self._coordinates.read(x)
         if out_of_place:
-            read = [m if isinstance(m, Sparse) else np.roll(m, m.shape[1] // 2, 1) for m in read]
-        return kernel.describe(self._arrays, *self._described(*read), NO_ROWS.y, NO_ROWS.w)
+            outlines = _rolled(outlines)
+            inputs = inputs if isinstance(inputs, Sparse) else _rolled(inputs)
+        described = self._described(inputs, outlines)
+        return kernel.describe(self._arrays, *described, NO_ROWS.y, NO_ROWS.w)
 
     def test_and_follow(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The scores and cues that each row had just before it was followed."""
@@ -171,7 +173,7 @@ class Layer:
 def _refit(mix: Choice, scores: np.ndarray, rows: Rows) -> Choice:
     """Rows that look mislabelled count for little, or a glitch would discredit the network.
 
-    Wrong labels are taken to be as frequent as the labels are, or a rare class would pass for noise.
+    Noise is shared out as the labels are, or a rare class would pass for it.
     """
     right = mix.probabilities(scores)[np.arange(len(rows)), rows.y]
     genuine = right / (right + LABEL_NOISE * np.bincount(rows.y)[rows.y] / len(rows))
@@ -195,3 +197,7 @@ def _newest(earlier: Rows | None, rows: Rows, count: int) -> Rows | None:
 
 def _held(snapshot: Snapshot | None) -> Rows:
     return snapshot.buffer.rows if snapshot and snapshot.buffer else NO_ROWS
+
+
+def _rolled(x: np.ndarray) -> np.ndarray:
+    return np.roll(x, x.shape[1] // 2, 1)

@@ -134,7 +134,7 @@ def stack(blocks: Sequence[Matrix]) -> Matrix:
     width = max(widths := [block.shape[1] for block in blocks])
     if Sparse not in map(type, blocks):
         even = blocks if min(widths) == width else [with_width(block, width) for block in blocks]
-        return np.concatenate(even)
+        return np.concatenate(even)  # type: ignore[arg-type]
     parts, starts, end = [*map(sparse, blocks)], [np.zeros(1, np.int64)], 0
     for part in parts:
         starts.append(part.starts[1:] + end)
