@@ -1,6 +1,7 @@
 """However the same rows are delivered, the model is the same to the last bit."""
 
 import pickle
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import polars as pl
 import pytest
 import torch
 from helpers import METHODS, blobs, dicts, fingerprint, hasty, small, snapshot
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
@@ -77,6 +78,45 @@ def test_any_delivery_gives_the_same_model(method):
             assert np.array_equal(self.model.predict_proba(X[-5:]), whole.predict_proba(X[-5:]))
 
     run_state_machine_as_test(Delivery, settings=settings(max_examples=20, stateful_step_count=12))
+
+
+def mixed_stream(seed, words, rows=240):
+    """Numbers of any size, levels, times and gaps, and `words` sparse features."""
+    rng, stream = np.random.default_rng(seed), []
+    for i in range(rows):
+        x = {
+            "amount": rng.lognormal(9, 3),
+            "code": int(rng.integers(4)),
+            "colour": f"colour {rng.integers(1 + i // 10)}",
+            "when": datetime(2025, 1, 1) + timedelta(minutes=int(rng.integers(10**6))),
+        }
+        x = {name: value for name, value in x.items() if rng.random() > 0.1}
+        stream.append(x | {f"word {j}": rng.random() for j in rng.integers(words or 1, size=6)})
+    return stream, rng.integers(3, size=rows), rng.choice([0, 1, 1, 2], rows)
+
+
+@settings(max_examples=12)
+@given(
+    seed=st.integers(0, 999),
+    words=st.sampled_from([0, 100, 5000]),
+    method=st.sampled_from(["kron-td-vcl", "td-vcl", "vcl-coreset"]),
+    replay=st.sampled_from([0, 24]),
+)
+def test_any_delivery_of_mixed_and_sparse_rows_gives_the_same_model(seed, words, method, replay):
+    (rows, y, w), rng = mixed_stream(seed, words), np.random.default_rng(seed)
+    whole, model = (hasty(method, replay=replay, categorical=["code"], chunk_size=20) for _ in "ab")
+    whole.learn_many(rows, y, w)
+    for part in np.split(np.arange(len(y)), np.sort(rng.integers(len(y), size=14))):
+        some, way = [rows[i] for i in part], rng.integers(4)
+        if way:
+            X = [some, pd.DataFrame(some), pl.DataFrame(some, infer_schema_length=None)][way - 1]
+            model.learn_many(X, y[part], w[part])
+            model = pickle.loads(pickle.dumps(model))
+        for i in [] if way else part:
+            model.predict_one(rows[i])
+            model.learn_one(dict(reversed(rows[i].items())), y[i], w[i])
+    assert fingerprint(model) == fingerprint(whole)
+    assert np.array_equal(model.predict_proba(rows), whole.predict_proba(pd.DataFrame(rows)))
 
 
 def test_delivery_to_a_module_with_dropout():

@@ -10,7 +10,7 @@ import pytest
 import safetensors.numpy
 import stored
 import torch
-from helpers import accuracy, blobs, fingerprint, small, snapshot
+from helpers import accuracy, blobs, dicts, fingerprint, small, snapshot
 
 import streamvcl
 from streamvcl import ContinualClassifier, methods
@@ -64,6 +64,16 @@ def test_a_model_with_short_term_evidence_opens_whole(name, method):
     assert accuracy(model, X, y) > 0.95
     model.learn_many(X + 3, ["new"] * len(y))
     assert accuracy(model, X + 3, "new") > 0.95
+
+
+@pytest.mark.learns
+def test_a_migrated_model_keeps_its_coordinates_and_takes_new_kinds_of_column():
+    model, (X, y) = opened("kronecker"), blobs(600, seed=1)
+    colours = np.array(["red", "blue"])[np.arange(600) % 2]
+    rows = [x | {"colour": colour} for x, colour in zip(dicts(X), colours, strict=True)]
+    model.learn_many(rows, np.where(colours == "red", y, 3))
+    assert np.array_equal(snapshot(model).coordinates.read(X)[0][:, :4], X.astype("f"))
+    assert accuracy(model, rows, np.where(colours == "red", y, 3)) > 0.9
 
 
 def test_other_objects_are_unpickled():

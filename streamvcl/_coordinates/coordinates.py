@@ -12,11 +12,12 @@ from typing import Self
 
 import numpy as np
 
-from streamvcl._coordinates.amounts import MANY, Amounts
+from streamvcl._coordinates.amounts import MANY, YOUTH, Amounts
 from streamvcl._coordinates.inputs import (
     CYCLE,
     DAY,
     GAP,
+    LEVEL,
     PLAIN,
     PRESENT,
     WEEKDAY,
@@ -33,7 +34,8 @@ from streamvcl._shared.rows import Kind, Rows
 
 FOLDS = 256  # columns in the outline of a sparse row
 PERIODS = np.array([DAY, DAY / 2, DAY / 3, DAY / 4, *(365.2425 * DAY / np.arange(1, 4))])
-GAPPY = 0.02
+GAPPY = 0.02  # the share of rows that must lack a feature of the shared scale, for an indicator
+MANY_LEVELS = 512  # past these, a table is treated as sparse
 TYPICAL_ROWS = 256  # the first few may be untypical, so the inputs' size is averaged over these
 OUTLYING = 8.0
 
@@ -89,28 +91,29 @@ class Coordinates:
             x, kind == Kind.CATEGORY, is_waiting & ~is_regular, self.inputs
         )
         numbers = np.union1d(each[is_waiting & is_regular], earned)
-        are_many = bool(is_sparse or np.count_nonzero(kind == Kind.NUMBER) >= MANY)
-        amounts, inputs = self.amounts.fitted(self.inputs, x, numbers, are_many)
+        are_many = np.count_nonzero(kind == Kind.NUMBER) >= MANY
+        amounts, inputs = self.amounts.fitted(self.inputs, x, numbers, bool(are_many))
         times = each[(kind == Kind.TIME) & (each >= self.slots)]
         inputs = Inputs.join([inputs, levels, *map(_cycles, times)])
-        inputs = Inputs.join([inputs, _gaps(inputs, x, counts, is_regular, numbers)])
+        inputs = Inputs.join([inputs, _gaps(inputs, x, counts, is_regular, numbers, is_sparse)])
 
-        is_wide = self.summary.is_wide or counts.sum() >= MANY * len(x)
-        summary = InputSummary(
-            len(inputs.slots), self.summary.squared_norm, bool(is_sparse), bool(is_wide)
+        summary = self.summary._replace(
+            width=len(inputs.slots),
+            is_sparse=bool(is_sparse or np.count_nonzero(inputs.shapes == LEVEL) > MANY_LEVELS),
+            is_wide=bool(self.summary.is_wide or counts.sum() >= MANY * len(x)),
         )
         grown = type(self)(inputs, slots, summary, self.rows + len(x), amounts, tally)
-        if self.rows >= TYPICAL_ROWS and summary.width == self.summary.width:
-            return grown
-        share = len(x) / (len(x) + min(self.rows, TYPICAL_ROWS))
-        norm = (1 - share) * summary.squared_norm + share * grown._squared_norm(x)
-        return replace(grown, summary=summary._replace(squared_norm=norm))
+        if self.rows < TYPICAL_ROWS or summary.width > self.summary.width:
+            return grown._measured(x, past=min(max(self.rows - YOUTH, 0), TYPICAL_ROWS))
+        return grown
 
-    def _squared_norm(self, x: Matrix) -> float:
+    def _measured(self, x: Matrix, past: int) -> Self:
+        """With the inputs' squared norm averaged over these rows and so many `past` ones."""
         inputs = self.read(x)[0]
         values = inputs.values[None] if isinstance(inputs, Sparse) else inputs
-        squares = np.nan_to_num(values).clip(-OUTLYING, OUTLYING) ** 2
-        return float(squares.sum(1).sum() / len(x))
+        newest = (np.nan_to_num(values).clip(-OUTLYING, OUTLYING) ** 2).sum(1).sum() / len(x)
+        norm = (past * self.summary.squared_norm + len(x) * float(newest)) / (past + len(x))
+        return replace(self, summary=self.summary._replace(squared_norm=norm))
 
     @cached_property
     def _only_scale(self) -> float | None:
@@ -133,16 +136,25 @@ def _cycles(slot: int) -> Inputs:
 
 
 def _gaps(
-    inputs: Inputs, x: Matrix, counts: np.ndarray, is_eligible: np.ndarray, new: np.ndarray
+    inputs: Inputs,
+    x: Matrix,
+    counts: np.ndarray,
+    is_regular: np.ndarray,
+    new: np.ndarray,
+    is_sparse: bool,
 ) -> Inputs:
     """An indicator for each feature that has now been missing: of presence, if that is the news."""
-    is_gappy, is_usual = is_eligible & (counts < len(x)), counts > len(x) / 2
+    is_gappy = is_regular & (counts < len(x))
     is_gappy[inputs.slots[inputs.shapes >= PRESENT]] = False
     if not is_gappy.any():
         return Inputs()
     own = np.intersect1d(np.flatnonzero(is_gappy), inputs.slots[inputs.shapes != PLAIN])
-    # Among features that share a scale, it is for those that are seldom 0: not pixels or words.
-    is_gappy &= is_usual & (len(x) - counts > 1 + GAPPY * len(x))
     shared = np.intersect1d(np.flatnonzero(is_gappy), inputs.slots[inputs.shapes == PLAIN])
-    slots = np.union1d(own, shared[(matrices.picked(x, shared) == 0).mean(0) < GAPPY])
-    return Inputs.of(slots, np.where(np.isin(slots, new) & ~is_usual[slots], PRESENT, GAP))
+    if not is_sparse:
+        # In a row that lacks much, a missing pixel or word is only a zero that was left out.
+        is_missing = np.isnan(matrices.dense(x))
+        gaps = is_missing[is_missing.mean(1) < 1 / 4].sum(0)
+        shared = shared[gaps[shared] > 1 + GAPPY * len(x)]
+    slots = np.union1d(own, shared)
+    is_news = np.isin(slots, new) & (counts[slots] <= len(x) / 2)
+    return Inputs.of(slots, np.where(is_news, PRESENT, GAP))

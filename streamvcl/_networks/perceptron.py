@@ -39,7 +39,7 @@ def compress(x: np.ndarray) -> np.ndarray:
             unusual += not abs(x[i, j]) <= LINEAR_RANGE
         for j in range(x.shape[1] if unusual else 0):
             if abs(x[i, j]) > LINEAR_RANGE:
-                size = LINEAR_RANGE + math.log1p(abs(x[i, j]) - LINEAR_RANGE)
+                size = LINEAR_RANGE + math.log1p(min(abs(x[i, j]), 1e38) - LINEAR_RANGE)
                 out[i, j] = math.copysign(size, x[i, j])
             elif math.isnan(x[i, j]):
                 out[i, j] = 0
