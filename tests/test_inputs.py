@@ -69,7 +69,7 @@ def spoilt(value):
         (lambda m: m.learn_many({"a": [1]}, [1]), "must be a pandas"),
         (lambda m: m.learn_many(spoilt(0).iloc[[0] * 200], np.arange(200) / 7), "regressor"),
         (lambda m: m.learn_many(spoilt(0).iloc[[0] * 5000], range(5000)), "4,096 classes"),
-        (lambda m: m.learn_one({"b": "1e999"}, 9), "'b' is 1e999.*too large"),
+        (lambda m: m.learn_one({"b": "1e999"}, 9), "'b' is '1e999'.*too large"),
         (lambda m: m.learn_many([{"new": 1}, {"new": "red"}], [9, 9]), "'new' is 'red'"),
         (lambda m: m.learn_many([{"new": "-"}, {"new": "2"}], [9, 9]), "'new' is '2'.*one word"),
         (lambda m: m.learn_many([{"new": "2025-03-01"}, {"new": 2}], [9, 9]), "'new' is 2.*dates"),

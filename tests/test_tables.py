@@ -216,7 +216,8 @@ def test_every_form_of_a_mixed_table_is_learned_alike(tmp_path):
     [
         (dt.date(2025, 3, 1), "2025-03-01"),
         (np.datetime64("2025-03-01T09:30"), "2025-03-01T09:30:00+02:00"),
-        (dt.time(9, 30), "09:30"),
+        (dt.time(9, 30), "9:30"),
+        ("\N{MINUS SIGN}5", -5),
         (dt.timedelta(minutes=2), 120),
         (uuid.UUID(int=2**100 - 1), str(uuid.UUID(int=2**100 - 1))),
         (np.str_("-1.5e3"), -1500),
@@ -226,7 +227,9 @@ def test_values_that_are_read_alike(one, other):
     assert fingerprint(fitted([{"a": one}], [0])) == fingerprint(fitted([{"a": other}], [0]))
 
 
-@pytest.mark.parametrize("value", ["3,5", "1.234,5", "1,234.5", "1 234", "-0,5", "12%", "$4.50"])
+@pytest.mark.parametrize(
+    "value", ["3,5", "1.234,5", "1,234.5", "1 234", ",5", "(3)", "12%", "$4.50"]
+)
 def test_a_marked_number_is_refused_unless_it_is_a_level(value):
     with pytest.raises(ValueError, match="decimal comma") as refusal:
         fitted([{"price": value}], [0])
@@ -237,6 +240,55 @@ def test_a_marked_number_is_refused_unless_it_is_a_level(value):
 def test_a_column_of_levels_takes_numbers_too():
     model = fitted([{"rooms": level} for level in ("studio", "loft", "2", 3, "3,5")], [0] * 5)
     assert model.predict_one({"rooms": 4}) == 0
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize(
+    "levels",
+    [["966e1277", "Inf"], [str(10**18), str(10**18 + 1)], ["10.0.0.1", "192.168.100.200"]],
+)
+def test_levels_that_look_like_numbers_stay_apart(levels):
+    y = np.arange(200) % 2
+    assert held_out([{"id": levels[label]} for label in y], y, categorical=["id"]) == 1
+
+
+@pytest.mark.learns
+def test_intervals_are_levels():
+    x = np.random.default_rng(0).random(300)
+    assert held_out(pd.DataFrame({"band": pd.cut(x, [0, 0.5, 1])}), x > 0.5) == 1
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("change", [lambda z: 5 + 0.05 * z, lambda z: 0.001 * z])
+def test_an_odd_column_among_many_gets_its_own_scale(change):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 80))
+    y = X[:, 0] > 0
+    X[:, 0] = change(X[:, 0])
+    X[:1500][rng.random(1500) < 0.3, 0] = np.nan
+    assert held_out(X, y) > 0.85
+
+
+@pytest.mark.learns
+def test_a_shared_scale_that_was_too_coarse_gets_a_finer_one():
+    assert held_out(DIGITS * np.where(np.arange(len(DIGITS)) < 100, 1000, 1)[:, None], LABELS) > 0.8
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("learns_zeros", [False, True])
+def test_one_hot_rows_may_be_learned_with_or_without_zeros_and_asked_the_other_way(learns_zeros):
+    levels = np.random.default_rng(0).integers(10, size=600)
+    forms = [[{level: 1} for level in levels.tolist()], dicts(np.eye(10)[levels])]
+    model = fitted(forms[learns_zeros], levels % 2)
+    model.flush()
+    assert accuracy(model, forms[learns_zeros], levels % 2) == 1
+    assert model.predict_proba(forms[0]) == pytest.approx(model.predict_proba(forms[1]), abs=1e-5)
+
+
+@pytest.mark.parametrize("factor", [1e4, 1e-4])
+def test_a_module_warns_of_unscaled_features(factor):
+    with pytest.warns(UserWarning, match="scaling"):
+        fitted(blobs(30)[0] * factor, blobs(30)[1], network=torch.nn.Linear(4, 3))
 
 
 def test_a_date_in_no_standard_order_gives_a_warning():

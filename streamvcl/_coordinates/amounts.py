@@ -1,8 +1,8 @@
 """Inputs for numbers.
 
 A table's column gets its own centre and scale, and smooth steps at its quantiles, with which a
-small network follows skew and thresholds as a tree does. Many features of one size, such as pixels,
-embeddings and words, share a scale and get nothing more.
+small network follows skew and thresholds as a tree does. Among many features, `sharing` says which
+are such columns.
 """
 
 import math
@@ -10,9 +10,10 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
 
 from streamvcl._coordinates.inputs import PLAIN, SOFT, STEP, Inputs
+from streamvcl._coordinates.samples import is_bell_shaped, is_slow, moments, spread
+from streamvcl._coordinates.sharing import sharing
 from streamvcl._shared import matrices
 from streamvcl._shared.matrices import Matrix
 
@@ -20,10 +21,7 @@ MANY = 64  # features
 YOUTH = 64  # rows in which a feature's first input may still move
 SAMPLE = 256  # values from which a column is reviewed
 LONGEST_STRIDE = 8  # between the rows that are sampled
-OUTLYING = 3  # spreads from the median
-SLOW = 0.1  # deviations a row
-WANDERING = 4  # the factor on such a column's scale
-ODD = 16  # the factor by which a feature must differ in size to leave the shared scale
+WANDERING = 4  # the factor on a slow column's scale
 
 QUANTILES = 5
 NEAR = 0.1  # in rank: a step this near to a quantile serves it
@@ -61,28 +59,24 @@ class Amounts(NamedTuple):
             is_own = is_young.copy()
             if are_many:
                 rows = ages[is_young] + len(sample)
-                is_own[is_young], shared = _sharing(values[:, is_young], rows, shared)
+                is_own[is_young], shared = sharing(values[:, is_young], rows, shared)
             at, own = first[is_young], first[is_own]
             shapes[at], centres[at], scales[at] = PLAIN, 0, shared or 1.0
-            shapes[own], (centres[own], scales[own]) = SOFT, _moments(values[:, is_own])
-            scales[own] *= np.where(_is_slow(latest[:, is_own], values[:, is_own]), WANDERING, 1)
+            shapes[own], (centres[own], scales[own]) = SOFT, moments(values[:, is_own])
+            scales[own] *= np.where(is_slow(latest[:, is_own], values[:, is_own]), WANDERING, 1)
         ages = ages + (len(x) if shared or not are_many else 0)  # blank rows show no scale
         is_settled = ages >= YOUTH
 
         # A constant one's has always been 0, so it can get its scale when it first varies.
         is_constant = np.isinf(scales[first])
         if (wakes := is_constant & ~is_young).any():
-            scales[first[wakes]] = _spread(values[:, wakes], centres[first[wakes]])
+            scales[first[wakes]] = spread(values[:, wakes], centres[first[wakes]])
 
         # A table's columns are reviewed when they settle, and whenever their sample is full.
         is_reviewed = (shapes[first] == SOFT) & (np.count_nonzero(shapes[first] == SOFT) < MANY)
         is_full = is_settled & (np.count_nonzero(~np.isnan(values), 0) >= SAMPLE)
-        more = []
-        for j in np.flatnonzero(is_reviewed & (is_full | (is_settled & is_young))):
-            its = inputs.where(inputs.slots == slots[j])
-            more.append(_another_scale(its, values[:, j]))
-            if not _is_slow(latest[:, j], values[:, j]):
-                more.append(_more_steps(its, values[:, j]))
+        due = np.flatnonzero(is_reviewed & (is_full | (is_settled & is_young)))
+        more = [_review(inputs, slots[j], values[:, j], latest[:, j]) for j in due]
         values[:, is_full] = np.nan
 
         stay = ~is_settled | is_reviewed | is_constant
@@ -91,48 +85,15 @@ class Amounts(NamedTuple):
         return type(self)(slots[stay], ages[stay], values, shared), Inputs.join([inputs, *more])
 
 
-def _sharing(
-    values: np.ndarray, rows: np.ndarray, shared: float | None
-) -> tuple[np.ndarray, float | None]:
-    """Which of many features need their own scale, and the scale of the others."""
-    sizes = np.where(values == 0, np.nan, np.abs(values))
-    is_sized = ~np.isnan(sizes)
-    if not is_sized.any():
-        return np.zeros(values.shape[1], bool), shared
-    shared = shared or 2.0 ** math.ceil(math.log2(np.median(sizes[is_sized])))
-    size, is_usual = _quantile(np.sort(sizes, 0), 0.5) / shared, is_sized.sum(0) > 0.75 * rows
-    is_flat = _quantile(values, 0.9) - _quantile(values, 0.1) < shared / 4
-    is_a_table = np.mean(is_usual & (is_flat | (size > 4))) > 1 / 3
-    is_odd = is_a_table | (size > ODD) | (size < 1 / ODD)
-    return (is_usual & is_odd) | (size > ODD**2), shared
-
-
-def _is_slow(latest: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Whether each column creeps, as a clock does. Its values so far then understate its range,
-    and steps would only let the network memorise stretches of time."""
-    moves = np.abs(np.diff(latest, axis=0))
-    return np.nansum(moves, 0) / _moments(values)[1] < SLOW * np.sum(moves == moves, 0)
-
-
-def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and deviation of each column, with outliers drawn in."""
-    median = np.nan_to_num(_quantile(values, 0.5))
-    spread, count = _spread(values, median), np.maximum(np.sum(values == values, 0), 1)
-    offsets = np.clip(values - median, -OUTLYING * spread, OUTLYING * spread)
-    shift = np.nansum(offsets, 0) / count
-    deviation = np.sqrt(np.nansum((offsets - shift) ** 2, 0) / count)
-    return median + shift, np.maximum(deviation, spread / OUTLYING)
-
-
-def _spread(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """A deviation that outliers and ties leave alone. It is infinite until the values vary."""
-    distances = np.where(values == centres, np.nan, np.abs(values - centres))
-    return np.nan_to_num(1.5 * _quantile(np.sort(distances, 0), 0.5), nan=np.inf)
+def _review(inputs: Inputs, slot: int, values: np.ndarray, latest: np.ndarray) -> Inputs:
+    own = inputs.where(inputs.slots == slot)
+    steps = Inputs() if is_slow(latest, values) else _more_steps(own, values)
+    return Inputs.join([_another_scale(own, values), steps])
 
 
 def _another_scale(own: Inputs, values: np.ndarray) -> Inputs:
     """If the column has moved or shrunk so far that its inputs hardly tell its values apart."""
-    soft, (centre, scale) = own.where(own.shapes == SOFT), _moments(values)
+    soft, (centre, scale) = own.where(own.shapes == SOFT), moments(values)
     if len(soft.slots) == MOST_SCALES or np.isinf(scale):
         return Inputs()
     slopes = 1 / np.hypot(soft.scales, (centre - soft.centres) / 2)
@@ -144,7 +105,7 @@ def _more_steps(own: Inputs, values: np.ndarray) -> Inputs:
     """At the quantiles of the distinct values that have no step near them."""
     values, knots = values[~np.isnan(values)], own.centres[own.shapes == STEP]
     distinct = np.unique(values)
-    if len(distinct) < 3 or len(knots) == MOST_STEPS or _is_bell_shaped(values):
+    if len(distinct) < 3 or len(knots) == MOST_STEPS or is_bell_shaped(values):
         return Inputs()
     ranks, steps = np.linspace(0, 1, len(distinct)), list[Inputs]()
     marks = np.linspace(0, 1, min(QUANTILES, len(distinct) - 1) + 2)
@@ -156,16 +117,3 @@ def _more_steps(own: Inputs, values: np.ndarray) -> Inputs:
             width = math.copysign((high - low) / 2, knot - own.centres[0])
             steps.append(Inputs.of(own.slots[0], STEP, knot, width))
     return Inputs.join(steps)
-
-
-def _is_bell_shaped(ascending: np.ndarray) -> bool:
-    """By the Shapiro-Francia statistic. Steps on such a column mostly fit noise."""
-    normal = ndtri((np.arange(len(ascending)) + 0.625) / (len(ascending) + 0.25))
-    fit = np.corrcoef(normal, ascending / np.ptp(ascending))[0, 1] ** 2
-    return bool(1 - fit < 0.01 + 3 / len(ascending))
-
-
-def _quantile(ascending: np.ndarray, share: float) -> np.ndarray:
-    """Of each column, whose missing values come last."""
-    last = np.maximum(np.count_nonzero(~np.isnan(ascending), 0) - 1, 0)
-    return np.take_along_axis(ascending, np.round(share * last).astype(int)[None], 0)[0]

@@ -6,7 +6,7 @@ replayed one has the newer inputs too.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,32 +22,34 @@ from streamvcl._coordinates.inputs import (
     PRESENT,
     WEEKDAY,
     Inputs,
-    Table,
+    Lookup,
     evaluate,
     evaluate_sparsely,
 )
+from streamvcl._coordinates.sharing import finer
 from streamvcl._coordinates.tally import Tally
 from streamvcl._shared import matrices
 from streamvcl._shared.layout import InputSummary
 from streamvcl._shared.matrices import Matrix, Sparse
-from streamvcl._shared.rows import Kind, Rows
+from streamvcl._shared.rows import Kind, Rows, resized
 
 FOLDS = 256  # columns in the outline of a sparse row
 PERIODS = np.array([DAY, DAY / 2, DAY / 3, DAY / 4, *(365.2425 * DAY / np.arange(1, 4))])
 GAPPY = 0.02  # the share of rows that must lack a feature of the shared scale, for an indicator
 MANY_LEVELS = 512  # past these, a table is treated as sparse
 TYPICAL_ROWS = 256  # the first few may be untypical, so the inputs' size is averaged over these
-OUTLYING = 8.0
+LARGEST_COUNTED = 8.0
 
 
 @dataclass(frozen=True)
 class Coordinates:
     inputs: Inputs = Inputs()  # noqa: RUF009
-    slots: int = 0  # how many features it has met
+    features: int = 0  # how many slots it has met
     summary: InputSummary = InputSummary(0)  # noqa: RUF009
     rows: int = 0
     amounts: Amounts = Amounts()  # noqa: RUF009
     tally: Tally = Tally()  # noqa: RUF009
+    zeros: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))  # of each feature
 
     @classmethod
     def as_given(cls, slots: int) -> Self:
@@ -55,7 +57,7 @@ class Coordinates:
 
     @cached_property
     def outline_width(self) -> int:
-        return FOLDS if self.summary.is_sparse else self.slots
+        return FOLDS if self.summary.is_sparse else self.features
 
     def read(self, x: Matrix) -> tuple[Matrix, np.ndarray]:
         """The rows' inputs, and their outlines, by which rows are compared with each other.
@@ -63,15 +65,15 @@ class Coordinates:
         An outline has one number for each feature. Both are float32, and NaN in them stands for 0.
         """
         if (scale := self._only_scale) is not None:
-            x = matrices.dense(matrices.with_width(x, self.slots))
+            x = matrices.dense(matrices.with_width(x, self.features))
             x = (x if scale == 1 else x / scale).astype(np.float32, copy=False)
             return x, x
         raw, (width, _, is_sparse, _) = matrices.lines(x, float), self.summary
         outlines = np.zeros((len(x), self.outline_width), np.float32)
         if is_sparse:
-            return Sparse(*evaluate_sparsely(raw, self._table, outlines), width), outlines
+            return Sparse(*evaluate_sparsely(raw, self._lookup, outlines), width), outlines
         inputs = np.zeros((len(x), width), np.float32)
-        evaluate(raw, self._table, inputs, outlines)
+        evaluate(raw, self._lookup, inputs, outlines)
         return inputs, outlines
 
     def encoded(self, rows: Rows) -> Rows:
@@ -79,7 +81,7 @@ class Coordinates:
 
     def grown(self, x: Matrix, kinds: Sequence[Kind]) -> Self:
         """With the inputs that a chunk calls for, given the kind of each slot."""
-        slots = max(self.slots, x.shape[1])
+        slots = max(self.features, x.shape[1])
         x, kind = matrices.with_width(x, slots), np.array(kinds[:slots], np.int64)
         counts, each = matrices.counts(x), np.arange(slots)
         is_sparse = self.summary.is_sparse or matrices.is_mostly_missing(counts.sum(), *x.shape)
@@ -93,8 +95,8 @@ class Coordinates:
         numbers = np.union1d(each[is_waiting & is_regular], earned)
         are_many = np.count_nonzero(kind == Kind.NUMBER) >= MANY
         amounts, inputs = self.amounts.fitted(self.inputs, x, numbers, bool(are_many))
-        times = each[(kind == Kind.TIME) & (each >= self.slots)]
-        inputs = Inputs.join([inputs, levels, *map(_cycles, times)])
+        times = each[(kind == Kind.TIME) & (each >= self.features)]
+        inputs = Inputs.join([inputs, finer(inputs, x), levels, *map(_cycles, times)])
         inputs = Inputs.join([inputs, _gaps(inputs, x, counts, is_regular, numbers, is_sparse)])
 
         summary = self.summary._replace(
@@ -102,7 +104,11 @@ class Coordinates:
             is_sparse=bool(is_sparse or np.count_nonzero(inputs.shapes == LEVEL) > MANY_LEVELS),
             is_wide=bool(self.summary.is_wide or counts.sum() >= MANY * len(x)),
         )
-        grown = type(self)(inputs, slots, summary, self.rows + len(x), amounts, tally)
+        zeros = resized(self.zeros, slots)
+        if (inputs.shapes != PLAIN).any():
+            _, columns, values = matrices.cells(x)
+            zeros += np.bincount(columns[values == 0], minlength=slots)
+        grown = type(self)(inputs, slots, summary, self.rows + len(x), amounts, tally, zeros)
         if self.rows < TYPICAL_ROWS or summary.width > self.summary.width:
             return grown._measured(x, past=min(max(self.rows - YOUTH, 0), TYPICAL_ROWS))
         return grown
@@ -111,7 +117,9 @@ class Coordinates:
         """With the inputs' squared norm averaged over these rows and so many `past` ones."""
         inputs = self.read(x)[0]
         values = inputs.values[None] if isinstance(inputs, Sparse) else inputs
-        newest = (np.nan_to_num(values).clip(-OUTLYING, OUTLYING) ** 2).sum(1).sum() / len(x)
+        newest = (np.nan_to_num(values).clip(-LARGEST_COUNTED, LARGEST_COUNTED) ** 2).sum(
+            1
+        ).sum() / len(x)
         norm = (past * self.summary.squared_norm + len(x) * float(newest)) / (past + len(x))
         return replace(self, summary=self.summary._replace(squared_norm=norm))
 
@@ -119,14 +127,14 @@ class Coordinates:
     def _only_scale(self) -> float | None:
         """If each input is just its feature over this, as with pixels."""
         slots, shapes, _, scales = self.inputs
-        is_plain = np.array_equal(slots, np.arange(self.slots)) and (shapes == PLAIN).all()
+        is_plain = np.array_equal(slots, np.arange(self.features)) and (shapes == PLAIN).all()
         if self.summary.is_sparse or not is_plain or len(set(scales)) > 1:
             return None
-        return float(scales[0]) if self.slots else 1.0
+        return float(scales[0]) if self.features else 1.0
 
     @cached_property
-    def _table(self) -> Table:
-        return self.inputs.by_slot(self.slots)
+    def _lookup(self) -> Lookup:
+        return self.inputs.lookup(resized(self.zeros, self.features) / max(self.rows, 1))
 
 
 def _cycles(slot: int) -> Inputs:
@@ -145,12 +153,13 @@ def _gaps(
 ) -> Inputs:
     """An indicator for each feature that has now been missing: of presence, if that is the news."""
     is_gappy = is_regular & (counts < len(x))
-    is_gappy[inputs.slots[inputs.shapes >= PRESENT]] = False
+    is_gappy[inputs.slots[np.isin(inputs.shapes, (PRESENT, GAP))]] = False
     if not is_gappy.any():
         return Inputs()
     own = np.intersect1d(np.flatnonzero(is_gappy), inputs.slots[inputs.shapes != PLAIN])
     shared = np.intersect1d(np.flatnonzero(is_gappy), inputs.slots[inputs.shapes == PLAIN])
-    if not is_sparse:
+    shared = shared[len(x) - counts[shared] > 1 + GAPPY * len(x)]
+    if len(shared) and not is_sparse:
         # In a row that lacks much, a missing pixel or word is only a zero that was left out.
         is_missing = np.isnan(matrices.dense(x))
         gaps = is_missing[is_missing.mean(1) < 1 / 4].sum(0)

@@ -20,8 +20,9 @@ PRESENT = 6  # 1
 GAP = 7  # the exception: 1 where the feature is missing
 
 DAY = 86_400.0
+COMMON = 0.05  # a share of zeros
 
-Table = tuple[np.ndarray, np.ndarray]  # the inputs, as compiled loops read them
+Lookup = tuple[np.ndarray, np.ndarray, np.ndarray]  # the inputs, as compiled loops read them
 INDEX, SLOT, SHAPE, CENTRE, FACTOR, WEIGHT = range(6)
 
 
@@ -49,53 +50,70 @@ class Inputs(NamedTuple):
         known, places = np.unique(self.slots, return_index=True)
         return places[np.searchsorted(known, slots)]
 
-    def by_slot(self, slots: int) -> Table:
-        """A line for each, and where each slot's lines begin. The gaps' come last."""
-        index, is_gap = np.arange(len(self.slots)), self.shapes == GAP
+    def lookup(self, zeros: np.ndarray) -> Lookup:
+        """A line for each input, where each slot's lines begin, and in which slots 0 is missing.
+
+        `zeros` is each feature's share of them. One that has had only gaps reads a zero as a gap,
+        and one that has had only zeros a gap as a zero: River's encoders give either.
+        """
+        index, slots = np.arange(len(self.slots)), np.arange(len(zeros))
+        is_amount = np.isin(self.shapes, (PLAIN, SOFT, STEP))
+        has_gaps = np.isin(slots, self.slots[np.isin(self.shapes, (PRESENT, GAP))])
+        zero_is_gap = np.isin(slots, self.slots[is_amount]) & has_gaps & (zeros == 0)
+        gap_is_zero = ~has_gaps & (zeros > COMMON)
+
         # In the outline, arbitrary weights keep the levels of a column, or its cycles, apart.
-        weights = np.where(self.shapes > STEP, 2 * np.cos(index * index), 1.0)
-        weights[is_gap | (self.shapes == STEP)] = 0  # they come late, and would move old outlines
-        weights *= np.sign(np.cos(self.slots * self.slots))  # and features that share a column
+        weights = np.where(is_amount, 1.0, 2 * np.cos(index * index))
+        weights[np.isin(self.shapes, (STEP, GAP))] = 0  # they come late, and would move old rows
+        weights *= np.sign(np.cos(self.slots * self.slots))  # for features that share a column
         lines = np.stack(
             [index, self.slots, self.shapes, self.centres, 1 / self.scales, weights], 1
         )
-        order = np.lexsort([self.centres, self.slots, is_gap])
-        return lines[order], np.searchsorted(np.sort(self.slots[~is_gap]), np.arange(slots + 1))
+
+        # The lines for missing features come last, and give their factor.
+        filled = lines[is_amount & (self.shapes != PLAIN) & gap_is_zero[self.slots]]
+        filled[:, FACTOR] = [_shape(shape, 0.0, *rest) for shape, *rest in filled[:, SHAPE:WEIGHT]]
+        filled[:, SHAPE] = GAP
+        lines = np.vstack([lines, filled])
+        is_gap = lines[:, SHAPE] == GAP
+        lines = lines[np.lexsort([lines[:, CENTRE], lines[:, SLOT], is_gap])]
+        firsts = np.searchsorted(lines[: np.sum(~is_gap), SLOT], np.arange(len(zeros) + 1))
+        return lines, firsts, zero_is_gap
 
 
 @compiled
-def evaluate(raw: Lines, table: Table, inputs: np.ndarray, outlines: np.ndarray) -> None:
+def evaluate(raw: Lines, lookup: Lookup, inputs: np.ndarray, outlines: np.ndarray) -> None:
     """Fill in the rows' `inputs` and `outlines`, which start at 0."""
-    places, results = np.empty(len(table[0]), np.int32), np.empty(len(table[0]), np.float32)
+    places, results = np.empty(len(lookup[0]), np.int32), np.empty(len(lookup[0]), np.float32)
     for i in range(len(outlines)):
-        for at in range(_one_row(raw, i, table, places, results, outlines[i])):
+        for at in range(_one_row(raw, i, lookup, places, results, outlines[i])):
             inputs[i, places[at]] = results[at]
 
 
 @compiled
-def evaluate_sparsely(raw: Lines, table: Table, outlines: np.ndarray) -> Lines:
+def evaluate_sparsely(raw: Lines, lookup: Lookup, outlines: np.ndarray) -> Lines:
     """The same, returning the inputs that are not 0. A first pass counts them."""
-    places, results = np.empty(len(table[0]), np.int32), np.empty(len(table[0]), np.float32)
+    places, results = np.empty(len(lookup[0]), np.int32), np.empty(len(lookup[0]), np.float32)
     starts, spare = np.zeros(len(outlines) + 1, np.int64), np.zeros(1, np.float32)
     for i in range(len(outlines)):
-        starts[i + 1] = starts[i] + _one_row(raw, i, table, places, results, spare)
+        starts[i + 1] = starts[i] + _one_row(raw, i, lookup, places, results, spare)
     places, results = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
     for i in range(len(outlines)):
-        _one_row(raw, i, table, places[starts[i] :], results[starts[i] :], outlines[i])
+        _one_row(raw, i, lookup, places[starts[i] :], results[starts[i] :], outlines[i])
     return starts, places, results
 
 
 @compiled
 def _one_row(
-    raw: Lines, i: int, table: Table, places: np.ndarray, results: np.ndarray, outline: np.ndarray
+    raw: Lines, i: int, lookup: Lookup, places: np.ndarray, results: np.ndarray, outline: np.ndarray
 ) -> int:
     """List row i's inputs that are not 0, and count them."""
-    (starts, columns, values), (lines, firsts) = raw, table
+    (starts, columns, values), (lines, firsts, zero_is_gap) = raw, lookup
     is_sparse, slots, count = len(starts) > 0, len(firsts) - 1, 0
     row, start, end = (0, starts[i], starts[i + 1]) if is_sparse else (i, 0, values.shape[1])
     for at in range(start, end):
         slot, value = columns[at] if is_sparse else at, values[row, at]
-        if slot >= slots or math.isnan(value):
+        if slot >= slots or math.isnan(value) or (value == 0 and zero_is_gap[slot]):
             continue
         first, last, total = firsts[slot], firsts[slot + 1], 0.0
         while last - first > 1 and lines[first, SHAPE] == LEVEL:  # they ascend
@@ -112,9 +130,12 @@ def _one_row(
         slot = int(lines[line, SLOT])
         while at < end and (columns[at] if is_sparse else at) < slot:
             at += 1
-        if at == end or (columns[at] != slot if is_sparse else math.isnan(values[row, at])):
-            places[count], results[count], count = lines[line, INDEX], 1, count + 1
-            outline[slot % len(outline)] += lines[line, WEIGHT]
+        is_listed = at < end and (columns[at] if is_sparse else at) == slot
+        value = values[row, at] if is_listed else math.nan
+        if math.isnan(value) or (value == 0 and zero_is_gap[slot]):
+            places[count], results[count] = lines[line, INDEX], lines[line, FACTOR]
+            outline[slot % len(outline)] += lines[line, WEIGHT] * lines[line, FACTOR]
+            count += 1
     return count
 
 

@@ -5,6 +5,7 @@ import math
 import numbers
 import re
 import zlib
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
@@ -15,8 +16,10 @@ import narwhals as nw
 import numpy as np
 
 # The forms. They are bits, so that a column can note all that it has.
-BLANK, NUMBER, WORD, TIME, UNCLEAR = 0, 1, 2, 4, 8
-CODED = 16  # of a column whose type says that it is categorical
+BLANK, NUMBER, WORD, TIME = 0, 1, 2, 4
+MARKED = 8  # such as "3,5": it may only be a level
+HUGE = 16  # likewise "inf", or an id such as "9e1277"
+CODED = 32  # of a column whose type says that it is categorical
 
 LARGEST = float(np.finfo(np.float32).max)
 EXACT_FROM = 2.0**16  # larger values keep their digits, since they may be codes or have an offset
@@ -24,9 +27,11 @@ EPOCH = dt.datetime(1970, 1, 1)
 
 BLANKS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
 PLAIN_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
-ISO_DATE, ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"\d\d:\d\d")
+ISO_DATE, ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"\d\d?:\d\d")
 MARKED_NUMBER = re.compile(
-    r"[+-]?([$€£] ?)?[+-]?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?(e[+-]?\d+)?\s?[%$€£]?"
+    r"(?!(\d+\.){3}\d+$)"  # an IP address
+    r"\(?[+-]?([$€£] ?)?[+-]?(\d{1,3}([.'\s]\d{3})+|\d+|(?=,))"
+    r"(,\d+)*(\.\d+)?(e[+-]?\d+)?\s?[%$€£]?\)?"
 )
 
 
@@ -36,16 +41,14 @@ def read_cell(name: Any, value: Any) -> tuple[float, int]:
         text = value.value if isinstance(value.value, str) else value.name
         return _read_text(text)[0], WORD | CODED
     if isinstance(value, str):
-        number, form = _read_text(value)
-        if abs(number) <= LARGEST or form == BLANK:
-            return number, form
-    elif is_missing(value):
+        return _read_text(value)
+    if is_missing(value):
         return math.nan, BLANK
     elif isinstance(value, dt.date | dt.time | np.datetime64):
         return _seconds(value), TIME
     elif isinstance(value, dt.timedelta | np.timedelta64):
         return float(np.timedelta64(value, "us") / np.timedelta64(1, "s")), NUMBER
-    elif isinstance(value, UUID):
+    elif isinstance(value, UUID) or hasattr(value, "closed_left"):  # an interval, from pandas.cut
         return _read_text(str(value))
     elif not isinstance(value, (float, int, numbers.Real, np.bool_, Decimal)):
         raise ValueError(
@@ -79,19 +82,22 @@ def is_missing(value: Any) -> bool:
 
 @lru_cache(4096)
 def _read_text(written: str) -> tuple[float, int]:
-    text = written.strip().casefold()
+    text = written.strip().casefold().replace("\N{MINUS SIGN}", "-")
     if text in BLANKS:
         return math.nan, BLANK
+    digest = zlib.crc32(text.encode(errors="replace"))
+    code = 2**32 + digest + 0.5  # which no whole number is
     if PLAIN_NUMBER.fullmatch(text):
-        return float(text), NUMBER
-    if ISO_DATE.match(text) or ISO_TIME.match(text):
-        kind = dt.datetime if ISO_DATE.match(text) else dt.time
-        try:
-            return _seconds(kind.fromisoformat(text.upper())), TIME
-        except ValueError:
-            pass
-    code = 2**32 + zlib.crc32(text.encode(errors="replace")) + 0.5  # which no whole number is
-    return code, UNCLEAR if MARKED_NUMBER.fullmatch(text) else WORD
+        if abs(number := float(text)) > LARGEST:
+            return code, HUGE
+        is_long = text.isdigit() and number > 2**53  # its last digits must still tell ids apart
+        return number * (1 + is_long * digest / 2**62), NUMBER
+    with suppress(ValueError):
+        if ISO_DATE.match(text):
+            return _seconds(dt.datetime.fromisoformat(text.upper())), TIME
+        if clock := ISO_TIME.match(text):
+            return _seconds(dt.time.fromisoformat("0" * (5 - clock.end()) + text.upper())), TIME
+    return code, MARKED if MARKED_NUMBER.fullmatch(text) else WORD
 
 
 def _seconds(when: dt.date | dt.time | np.datetime64) -> float:

@@ -70,7 +70,7 @@ class Columns:
     def add(self, changes: Changes, row_shape: tuple[int, ...] | None) -> None:
         self.row_shape = row_shape  # of the first array, or a module's rows
         for name, reading in changes.readings.items():
-            self._readings[name] = LEVELS if reading == LEVELS else reading
+            self._readings[name] = reading
             (self._strict.discard if reading == LEVELS else self._strict.add)(name)
         for name in changes.names:
             self.slots[name] = len(self.slots)
@@ -83,7 +83,7 @@ class Columns:
                 stacklevel=5,
             )
 
-    def inputs(self, table: Table, is_fixed: bool) -> Matrix:
+    def to_predict(self, table: Table, is_fixed: bool) -> Matrix:
         """Rows to predict from. Unknown features are dropped."""
         if table.forms or self._strict:
             self._read(table, (), is_fixed)
@@ -167,7 +167,7 @@ class Columns:
             if name not in self.slots and name not in new:
                 continue
             known = self._readings.get(name, NUMBERS if is_fixed or name in self.slots else None)
-            if known is LEVELS or (known and not form & ~known.takes):
+            if known == LEVELS or (known and not form & ~known.takes):
                 continue
             if is_fixed:
                 kinds.check_numbers(name, table.written(name))

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from streamvcl._data import cells
 from streamvcl._shared.rows import Kind
 
-UNREAD_DATE = re.compile(r"\s*(\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}[-/.]\d\d?[-/.]\d\d?)\b")
+UNREAD_DATE = re.compile(
+    r"\s*(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?)\b"
+)
 AS_CODES = "If its values are levels, list it in categorical="
 
 
@@ -37,7 +39,7 @@ def after(reading: Reading | None, name: Hashable, written: Iterable[object]) ->
         value, form = cells.read_cell(name, cell)
         if form == cells.BLANK or (reading and not form & ~reading.takes):
             continue
-        if reading is None and form != cells.UNCLEAR:
+        if reading is None and form not in (cells.MARKED, cells.HUGE):
             reading = _first(name, cell, value, form)
         elif reading and reading.kind == Kind.CATEGORY and form & cells.WORD:
             reading = reading if value == reading.only_word else LEVELS
@@ -68,7 +70,9 @@ def _first(name: Hashable, cell: object, value: float, form: int) -> Reading:
 
 
 def _misfit(reading: Reading | None, form: int) -> str:
-    if reading is None or (form == cells.UNCLEAR and reading != TIMES):
+    if form == cells.HUGE:
+        return f"which is infinite or too large for float32. {AS_CODES}"
+    if reading is None or (form == cells.MARKED and reading != TIMES):
         return (
             "a number with a decimal comma, a thousands mark or a unit: write it as in 1234.5. "
             + AS_CODES

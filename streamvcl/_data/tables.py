@@ -14,7 +14,8 @@ from streamvcl._data import zeros
 from streamvcl._data.cells import CODED, EXACT_FROM, LARGEST, NUMBER, read_cell, rounded
 from streamvcl._shared.matrices import Matrix, Sparse
 
-FLOAT, PLAIN, FLOAT32 = frozenset([float]), frozenset([float, int, bool]), np.dtype(np.float32)
+FLOAT, NUMBERS, FLOAT32 = frozenset([float]), frozenset([float, int, bool]), np.dtype(np.float32)
+FOR_TEXT = "Text needs feature_extraction.TFIDF or another encoder in front"
 Written = Callable[[Any], Sequence[Any]]
 
 
@@ -35,12 +36,12 @@ class Table(NamedTuple):
 
 def read_row(x: Mapping[Hashable, Any]) -> Table:
     if not isinstance(x, (dict, Mapping)):
-        raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
+        raise TypeError(f"x must be a dict of features, not {type(x).__name__}. {FOR_TEXT}")
     values, forms = [*x.values()], {}
     if not FLOAT.issuperset(map(type, values)) or not (size := math.hypot(*values)) <= LARGEST:
         size = 0
         for j, (name, value) in enumerate(x.items()):
-            if type(value) not in PLAIN or not -EXACT_FROM < value < EXACT_FROM:
+            if type(value) not in NUMBERS or not -EXACT_FROM < value < EXACT_FROM:
                 values[j], form = read_cell(name, value)
                 size = max(size, abs(values[j]))
                 if form > NUMBER:
@@ -55,12 +56,12 @@ def read_rows(X: Any) -> Table:
     if isinstance(X, torch.Tensor) and X.layout != torch.strided and X.ndim == 2:
         cells = X.detach().cpu().to_sparse_coo().coalesce()
         X = scipy.sparse.coo_array((as_array(cells.values()), cells.indices().numpy()), X.shape)
-    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+    if isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)):
         return _read_dicts(X)
     if not isinstance(X, np.ndarray | torch.Tensor | list | tuple) and not scipy.sparse.issparse(X):
         raise TypeError(
             "X must be a pandas, polars or pyarrow frame, a list of dicts, a NumPy array, a SciPy "
-            f"sparse matrix or a tensor, not {type(X).__name__}"
+            f"sparse matrix or a tensor, not {type(X).__name__}. {FOR_TEXT}"
         )
     array: Any = X if scipy.sparse.issparse(X) else as_array(X)
     if array.ndim < 2:
@@ -98,7 +99,7 @@ def _read_dicts(X: Sequence[Any]) -> Table:
         for name, form in table.forms.items():
             forms[name] = forms.get(name, NUMBER) | form  # other rows may have numbers
     rows = np.repeat(np.arange(len(X)), [len(table.names) for table in tables])
-    cells = np.concatenate([table.values for table in tables], 1)[0]
+    cells = np.concatenate([np.zeros((1, 0)), *(table.values for table in tables)], 1)[0]
     values = Sparse.of_cells(rows, np.array(columns, np.int64), cells, (len(X), len(places)))
     return Table(list(places), values, forms, lambda name: [x.get(name) for x in X])
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from streamvcl._shared.matrices import Sparse
 
-MANY = 64
+FEW = 64
 SHARE = 1 / 16  # an image has more that is not zero
 
 
 def is_sparse(zeros: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return (zeros > MANY) & (others <= np.maximum(MANY, SHARE * (zeros + others)))
+    return (zeros > FEW) & (others <= np.maximum(FEW, SHARE * (zeros + others)))
 
 
 def thinned(x: np.ndarray) -> np.ndarray:
     """With the zeros of its sparse rows missing."""
-    if x.shape[1] <= MANY:
+    if x.shape[1] <= FEW:
         return x
     is_zero = x == 0
     zeros = is_zero.sum(1, dtype=np.int32)

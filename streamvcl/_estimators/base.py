@@ -98,7 +98,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         """`summarise` turns the sampled networks' outputs into one answer for each row."""
         encoding, tasks = self._encoding, vectors.read_tasks(task, len(table.values))
         encoding.check_tasks(tasks)
-        x, targets = encoding.columns.inputs(table, encoding.is_fixed), encoding.targets
+        x, targets = encoding.columns.to_predict(table, encoding.is_fixed), encoding.targets
         parts = []
         for start in range(0, len(x) or 1, ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)

@@ -122,8 +122,8 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         """Each known label's probability. It is empty until there is a label."""
         table, encoding, labels = tables.read_row(x), self._encoding, self._encoding.targets
         if task is None and not labels.heads.tasks and labels.positions:  # most calls, in short
-            inputs = encoding.columns.inputs(table, encoding.is_fixed)
-            probabilities = mean_of_one_row(self._engine.predict(inputs, labels.outputs))
+            row = encoding.columns.to_predict(table, encoding.is_fixed)
+            probabilities = mean_of_one_row(self._engine.predict(row, labels.outputs))
         else:
             probabilities = self._predict(table, task, self._engine.likelihood.mean)[0]
         return dict(zip(labels.positions, probabilities.tolist(), strict=True))

@@ -10,6 +10,7 @@ import numpy as np
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._online.chunks import Pending, chunk_length, default_chunk_size
 from streamvcl._online.concepts import Concepts, Verdict
+from streamvcl._online.scales import scale_warnings
 from streamvcl._online.short_term import FOLLOWED_ROWS, Layer, ShortTerm
 from streamvcl._shared.layout import size
 from streamvcl._shared.matrices import Matrix
@@ -24,7 +25,6 @@ WARY_LOOK = 64  # while a concept is on trial or on the shelf
 SHORTEST_CUT = 8
 NOVEL = 0.5  # a chunk ends early once it holds this share of what is known of its classes
 TRIAL_CHUNK = 128
-LIGHT = 0.05  # a mean sample weight at which next to nothing is learned
 MOST_FOLLOWED = 2048  # a prediction follows no more pending rows than about this
 
 
@@ -176,13 +176,9 @@ class Engine:
             error.add_note(f"The last posterior and {self.pending.size} pending rows were kept.")
             raise
         seen = self.state.snapshot.seen if self.state.snapshot else 0
-        if seen >= 16 and self.state.weight < LIGHT * seen:
-            warnings.warn(
-                f"the mean sample weight so far is below {LIGHT:g}. A weight counts rows, so at "
-                "this scale little is learned: scale the weights to a mean of about 1, not a sum "
-                "of 1",
-                stacklevel=5,
-            )
+        as_given = chunk.x[:0] if self.learner.network.features is None else chunk.x
+        for message in scale_warnings(as_given, self.state.weight, seen):
+            warnings.warn(message, stacklevel=5)
 
     def _after(self, state: State, chunk: Rows) -> State:
         """Test on the chunk, then let the incumbent and any challenger learn it."""

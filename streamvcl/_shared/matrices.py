@@ -1,6 +1,6 @@
 """Matrices whose cells may be missing: an array that has NaN there, or `Sparse`, which omits them.
 
-Both forms hold the same, so the choice between them changes the cost alone.
+Both forms hold the same, and whatever reads them gives the same result for either.
 """
 
 from collections.abc import Sequence

@@ -77,7 +77,7 @@ def _as_given(features: int, known: Node, arrays: Arrays) -> Node:
     return _node(
         "coordinates",
         inputs=_node("inputs", **{n: {"kind": "array", "name": f"input {n}"} for n in inputs}),
-        slots=features,
+        features=features,
         summary=_node("input-summary", width=features, squared_norm=norm),
         rows=known["seen"],
         amounts=_node("amounts", shared_scale=1.0),

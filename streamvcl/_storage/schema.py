@@ -78,7 +78,8 @@ RECORDS = {
         Coordinates,
         {
             "inputs": "inputs",
-            "slots": "slots",
+            "features": "features",
+            "zeros": "zeros",
             "summary": "summary",
             "rows": "rows",
             "amounts": "amounts",

@@ -68,7 +68,7 @@ class Snapshot:
 
     @property
     def features(self) -> int:
-        return self.coordinates.slots
+        return self.coordinates.features
 
     @property
     def eigenbasis_is_due(self) -> bool:
