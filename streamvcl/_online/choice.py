@@ -8,7 +8,7 @@ from streamvcl._networks.likelihoods import softmax
 from streamvcl._shared.rows import resized
 
 HALF_LIFE = 2000  # rows
-PRIOR_PRECISION = 0.5
+PRIOR_PRECISION = 0.25
 SMOOTHING = 0.1
 
 
