@@ -81,6 +81,8 @@ class Amounts(NamedTuple):
 
         stay = ~is_settled | is_reviewed | is_constant
         values = values[~np.isnan(values[:, stay]).all(1)][:, stay]
+        if is_settled.all():  # so that the model's size is steady
+            values = matrices.dense(matrices.with_width(values.T, SAMPLE)).T
         shared = shared if (is_young & is_settled).any() else self.shared_scale
         return type(self)(slots[stay], ages[stay], values, shared), Inputs.join([inputs, *more])
 

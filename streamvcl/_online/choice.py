@@ -8,7 +8,7 @@ from streamvcl._networks.likelihoods import softmax
 from streamvcl._shared.rows import resized
 
 HALF_LIFE = 2000  # rows
-PRIOR_PRECISION = 0.25
+PRIOR_PRECISION = 0.5
 SMOOTHING = 0.1
 
 
@@ -19,7 +19,9 @@ class Choice(NamedTuple):
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return softmax(resized(self.weights, scores.shape[1]) @ scores)
 
-    def fitted(self, scores: np.ndarray, chosen: np.ndarray, w: np.ndarray) -> Self:
+    def fitted(
+        self, scores: np.ndarray, chosen: np.ndarray, w: np.ndarray, smoothing: float = SMOOTHING
+    ) -> Self:
         """Two Newton steps on rows by scores by options. A new score starts with weight 0."""
         rows, count, options = scores.shape
         start = weights = resized(self.weights, count)
@@ -30,7 +32,7 @@ class Choice(NamedTuple):
         for _ in range(2):
             p = softmax(np.tensordot(weights, scores, 1), axis=0)
             gradient = observed - np.tensordot(scores, p * w)
-            p = (1 - SMOOTHING) * p + SMOOTHING / options  # which keeps the steps short
+            p = (1 - smoothing) * p + smoothing / options  # which keeps the steps short
             spread = (scores - (p * scores).sum(1, keepdims=True)) * np.sqrt(p * w)
             curvature = (flat := spread.reshape(count, -1)) @ flat.T
             pull = anchor @ (weights - start)

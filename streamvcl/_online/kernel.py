@@ -17,7 +17,7 @@ FAST_FADING, SLOW_FADING = 0.7, 0.98
 RAREST = 0.02
 
 # The two filters: one on the label, and one on what the network misses of it.
-LIVES = (3000.0, 100.0)
+LIVES = (3000.0, 300.0)
 VARIANCES = (30.0, 1.0)
 HEAVIEST = 16.0
 TINY = np.float32(1e-15)  # keeps what fades from becoming subnormal, and so very slow

@@ -19,8 +19,8 @@ import numpy as np
 from streamvcl._coordinates.coordinates import Coordinates
 from streamvcl._networks.perceptron import compress
 from streamvcl._online import kernel
-from streamvcl._online.choice import Choice
-from streamvcl._online.gate import LATE, NEXT, Gate
+from streamvcl._online.choice import SMOOTHING, Choice
+from streamvcl._online.gate import Gate
 from streamvcl._shared.matrices import Matrix, Sparse, stack
 from streamvcl._shared.rows import NO_ROWS, Rows, as_wide_as, resized
 from streamvcl._training.snapshot import Snapshot
@@ -74,7 +74,10 @@ class ShortTerm(NamedTuple):
         old = _held(snapshot)[1::2].spaced(min(count // 4, len(rows)))
         _, old_cues = layer.ask(old.x) if old else layer.ask(late.x, out_of_place=True)
 
-        mixes = _refit(self.mixes[NEXT], scores, rows), _refit(self.mixes[LATE], late_scores, late)
+        # Where more rows are followed the steps can be longer, as a rare class's odds need.
+        smoothing = SMOOTHING * (MOST_ROWS / count) ** 2
+        examples = zip(self.mixes, (scores, late_scores), (rows, late), strict=True)
+        mixes = tuple(_refit(*each, smoothing) for each in examples)
         gate = (self.gate or Gate()).fitted(cues, late_cues, old_cues)
         return type(self)(mixes, gate, voters, layer.filters)
 
@@ -170,14 +173,14 @@ class Layer:
         return outlines, hidden, as_wide_as(logits, classes)
 
 
-def _refit(mix: Choice, scores: np.ndarray, rows: Rows) -> Choice:
+def _refit(mix: Choice, scores: np.ndarray, rows: Rows, smoothing: float) -> Choice:
     """Rows that look mislabelled count for little, or a glitch would discredit the network.
 
     Noise is shared out as the labels are, or a rare class would pass for it.
     """
     right = mix.probabilities(scores)[np.arange(len(rows)), rows.y]
     genuine = right / (right + LABEL_NOISE * np.bincount(rows.y)[rows.y] / len(rows))
-    return mix.fitted(scores, rows.y, genuine * rows.w / max(rows.w.mean(), 1))
+    return mix.fitted(scores, rows.y, genuine * rows.w / max(rows.w.mean(), 1), smoothing)
 
 
 def _reach(features: int) -> int:
