@@ -139,6 +139,21 @@ def test_an_interrupt_loses_nothing(monkeypatch):
     assert fingerprint(model) == fingerprint(undisturbed)
 
 
+def test_a_column_that_never_stops_moving_gets_a_bounded_number_of_inputs():
+    model, rng, sizes = (
+        small(network=(), chunk_size=300, detect_drift=False),
+        np.random.default_rng(0),
+        [],
+    )
+    for stage in range(16):
+        model.learn_many(1e4 * stage + rng.random((2500, 1)), rng.integers(2, size=2500))
+        model.flush()
+        sizes.append(len(pickle.dumps(model)))
+    assert snapshot(model).coordinates.summary.width == 4 + 10  # scales and steps
+    assert sizes[-1] < 1.05 * sizes[7]
+
+
+@pytest.mark.usefixtures("as_given")  # the inputs may grow, up to the bound above
 def test_the_state_does_not_grow_over_10_000_chunks():
     model = small(network=(), chunk_size=1, solver=Solver(epochs=1, min_steps=1))
     sizes = []
