@@ -18,6 +18,7 @@ __all__ = [
     "UCB",
     "UCL",
     "VCL",
+    "Analytic",
     "BatchMLE",
     "KronTDVCL",
     "Method",
@@ -312,10 +313,24 @@ class BatchMLE(Method):
         )
 
 
-_BY_NAME: dict[str, type[Method]] = {
+class Analytic(Method):
+    """The exact posterior of a linear model on random features, with one-hot targets.
+
+    It is two sums over the rows, so it keeps none, forgets nothing, and ignores their order, and
+    models can be merged. `network=(width,)` sets the number of features, which is 4,096 by default.
+    """
+
+    name = "analytic"
+
+    def compose(self) -> _parts.Composition:
+        return _parts.Composition(family=_parts.Exact())
+
+
+_OF_NETWORKS: dict[str, type[Method]] = {
     method.name: method
     for method in (
         *(OnlineMLE, BatchMLE, EWC, OnlineEWC, VCL, VCLCoreset, VCLReplay),
         *(NStepVCL, TDVCL, UCL, TDUCL, UCB, TDUCB, KronTDVCL),
     )
 }
+_BY_NAME = _OF_NETWORKS | {Analytic.name: Analytic}

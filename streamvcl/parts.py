@@ -4,7 +4,7 @@ Build them with keywords. They are not meant to be subclassed, and their methods
 """
 
 from streamvcl._training.parts.composition import Composition
-from streamvcl._training.parts.families import Kronecker, MeanField, PointEstimate, UnitWise
+from streamvcl._training.parts.families import Exact, Kronecker, MeanField, PointEstimate, UnitWise
 from streamvcl._training.parts.penalties import KL, Fisher, OnlineFisher, UnitStrength
 from streamvcl._training.parts.rehearsal import Coreset, UnweightedReplay, WeightedReplay
 from streamvcl._training.parts.step_rules import UncertaintyStep
@@ -13,6 +13,7 @@ __all__ = [
     "KL",
     "Composition",
     "Coreset",
+    "Exact",
     "Fisher",
     "Kronecker",
     "MeanField",

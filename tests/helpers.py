@@ -3,9 +3,11 @@ import copy
 import numpy as np
 
 from streamvcl import ContinualClassifier, PaperSolver, Solver, flush, methods
+from streamvcl._posteriors.sums import Sums
 from streamvcl._training import learner
 
 METHODS = list(methods._BY_NAME)
+NETWORK_METHODS = list(methods._OF_NETWORKS)
 
 
 def blobs(rows, features=4, classes=3, seed=0):
@@ -70,6 +72,8 @@ def spy_on_objectives(monkeypatch):
 def switch_off_updates():
     """From now on an update hands back the posterior that it was given."""
     learner.update = learner.paper_update = lambda objective, *_, **__: objective.anchor.window[0]
+    summed = Sums.of
+    Sums.of = lambda f, y, w: summed(0 * f, y, w)
 
 
 def trained(rows=105, **changes):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS
+from helpers import NETWORK_METHODS
 from torchvision.datasets import mnist
 from typer.testing import CliRunner
 
@@ -53,7 +53,7 @@ def test_bench_resumes_without_repeating_finished_runs(tiny, tmp_path, monkeypat
 
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_every_benchmark_has_usable_settings_for_every_method(name):
-    for method in METHODS:
+    for method in NETWORK_METHODS:
         chosen, solver = BENCHMARKS[name].tuned.of(method)
         assert ContinualClassifier(method=chosen, solver=solver).method.name == method
 

@@ -1,11 +1,14 @@
 """One code path for every device."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS, blobs, is_slow, small, snapshot, spy_on_objectives, trained
+from helpers import NETWORK_METHODS, blobs, is_slow, small, snapshot, spy_on_objectives, trained
 
 from streamvcl import ContinualClassifier, Solver
+from streamvcl import merge as merge_models
 from streamvcl._networks.module import ModuleNetwork
 from streamvcl._posteriors.anchor import merge
 from streamvcl._shared.devices import moved, resolve_device
@@ -21,7 +24,7 @@ def module():
     return torch.nn.Sequential(*layers)
 
 
-@pytest.mark.parametrize("method", [method for method in METHODS if not is_slow(method)])
+@pytest.mark.parametrize("method", [method for method in NETWORK_METHODS if not is_slow(method)])
 @pytest.mark.parametrize("network", [(8, 8), module()], ids=["built-in", "module"])
 def test_the_fit_stays_on_its_device_and_never_reads_back(method, network, monkeypatch):
     """The meta device has no values, so it rejects .item() and tensors left on the host."""
@@ -44,7 +47,7 @@ def test_the_fit_stays_on_its_device_and_never_reads_back(method, network, monke
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", NETWORK_METHODS)
 @pytest.mark.parametrize("network", [(8, 8), module()], ids=["built-in", "module"])
 def test_cuda_agrees_with_the_cpu(method, network):
     cpu, gpu = (trained(300, method=method, network=network, device=d) for d in ("cpu", "cuda"))
@@ -52,6 +55,25 @@ def test_cuda_agrees_with_the_cpu(method, network):
     X, _ = blobs(200, seed=1)
     # Eigenvectors differ between the two libraries, and the weight noise with them.
     assert np.abs(cpu.predict_proba(X) - gpu.predict_proba(X)).mean() < 0.02
+
+
+@pytest.mark.gpu
+def test_the_analytic_method_and_a_backbone_agree_with_the_cpu():
+    settings = {"method": "analytic", "network": (600,), "backbone": module()}
+    cpu, gpu = (trained(300, **settings, device=device) for device in ("cpu", "cuda"))
+    assert snapshot(gpu).sums.crossed.is_cuda
+    X, _ = blobs(200, seed=1)
+    assert merge_models([cpu, gpu]).predict_proba(X) == pytest.approx(
+        cpu.predict_proba(X), abs=0.05
+    )
+    assert gpu.predict_proba(X) == pytest.approx(cpu.predict_proba(X), abs=1e-3)
+
+
+def test_the_analytic_update_stays_on_its_device_and_never_reads_back():
+    model = trained(method="analytic", network=(600,))
+    learner = replace(model._engine.learner, device_for=lambda weights: META)
+    sums = learner.learn(learner.placed(snapshot(model)), model._engine.pending.joined()).sums
+    assert {tensor.device for tensor in (*sums.products, sums.crossed, sums.targets)} == {META}
 
 
 def test_auto_keeps_a_tiny_model_on_the_cpu(monkeypatch):

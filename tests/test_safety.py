@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import METHODS, accuracy, blobs, fingerprint, small, snapshot, trained
+from helpers import NETWORK_METHODS, accuracy, blobs, fingerprint, small, snapshot, trained
 
 from streamvcl import ContinualClassifier, Solver
 from streamvcl._posteriors.curvature import WIDEST_FACTOR
@@ -16,7 +16,7 @@ X, Y = blobs(200, seed=1)
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", NETWORK_METHODS)
 @pytest.mark.parametrize(
     ("rows", "labels", "changes"),
     [

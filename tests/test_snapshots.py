@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS, blobs, dicts, small, snapshot, trained
+from helpers import NETWORK_METHODS, blobs, dicts, small, snapshot, trained
 
 X, Y = blobs(60, seed=1)
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", NETWORK_METHODS)
 @pytest.mark.parametrize("has_module", [False, True], ids=["built-in", "module"])
 def test_a_held_snapshot_answers_as_the_model_did(method, has_module):
     torch.manual_seed(0)

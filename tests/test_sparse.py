@@ -7,7 +7,15 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import torch
-from helpers import METHODS, accuracy, dicts, fingerprint, small, snapshot, spy_on_objectives
+from helpers import (
+    NETWORK_METHODS,
+    accuracy,
+    dicts,
+    fingerprint,
+    small,
+    snapshot,
+    spy_on_objectives,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from river import feature_extraction
@@ -77,7 +85,7 @@ def test_every_form_of_sparse_rows_is_learned_alike():
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", NETWORK_METHODS)
 def test_every_method_learns_sparse_rows(method):
     model = small(method=method, chunk_size=100, replay=200, network=(16,))
     model.learn_many(*texts(1500, 600))

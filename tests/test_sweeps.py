@@ -8,10 +8,10 @@ import sys
 from functools import partial
 
 import pytest
-from helpers import blobs, dicts, small, snapshot
+from helpers import blobs, dicts, fingerprint, small, snapshot
 from river import datasets, dummy, forest, preprocessing
 
-from streamvcl import Sweep, sweep
+from streamvcl import Sweep, learn_shards, sweep
 from streamvcl._evaluation import parallel
 
 X, Y = blobs(120)
@@ -104,6 +104,25 @@ def test_workers_equal_the_serial_run_and_a_killed_one_loses_only_its_trial(tmp_
     assert starts == [f"127.0.0.1 {os.environ.get('http_proxy')}"] * (6 + 1)
     assert not ray.is_initialized()
     assert os.environ.get("http_proxy") == environment.get("http_proxy")
+
+
+@needs_ray
+def test_a_shard_whose_worker_dies_half_way_counts_once(tmp_path):
+    def shard(folder, X, y):
+        yield X[:40], y[:40]
+        if not (folder / "killed").exists():
+            (folder / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        yield X[40:], y[40:]
+
+    model = small(method="analytic")
+    on_ray = learn_shards(
+        model, [partial(shard, tmp_path, X[:60], Y[:60]), (X[60:], Y[60:])], workers=2
+    )
+    assert (tmp_path / "killed").exists()
+    assert snapshot(on_ray).totals.sum() == len(Y)
+    serial = learn_shards(model, [(X[:60], Y[:60]), (X[60:], Y[60:])])
+    assert fingerprint(on_ray) == fingerprint(serial)
 
 
 def test_a_sweep_that_scores_no_row_names_no_winner():

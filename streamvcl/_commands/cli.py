@@ -35,7 +35,7 @@ def bench(
     method: Annotated[
         list[str] | None,
         typer.Option(
-            help=f"One of {', '.join(methods._BY_NAME)}, or all. May be repeated.",
+            help=f"One of {', '.join(methods._OF_NETWORKS)}, or all. May be repeated.",
             show_default="td-vcl",
         ),
     ] = None,
@@ -62,8 +62,9 @@ def bench(
     """Run methods on one of the paper's benchmarks. Runs that --out holds are not repeated."""
     with _reporting(ValueError):
         _choose("BENCHMARK", benchmark, BENCHMARKS)
-        names = [_choose("--method", m, [*methods._BY_NAME, "all"]) for m in method or ["td-vcl"]]
-        names = list(methods._BY_NAME if "all" in names else dict.fromkeys(names))
+        choices = [*methods._OF_NETWORKS, "all"]
+        names = [_choose("--method", name, choices) for name in method or ["td-vcl"]]
+        names = list(methods._OF_NETWORKS if "all" in names else dict.fromkeys(names))
         if BENCHMARKS[benchmark].hidden is None:
             network = _choose("--network", network or "compact-alexnet", ALEXNETS)
         elif network:

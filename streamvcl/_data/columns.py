@@ -46,7 +46,8 @@ class Columns:
         readings: Iterable[tuple[Hashable, int, float | None]] = (),
     ) -> None:
         self.slots: dict[Hashable, int] = {}
-        self.kinds: list[Kind] = []  # of each slot
+        self.names: list[Hashable] = []  # of each slot
+        self.kinds: list[Kind] = []  # likewise
         self._readings: dict[Hashable, Reading] = {}  # of those that are not numbers
         self._strict: set[Hashable] = set()  # those in which a number is out of place
         self._planned_for: object = None
@@ -57,10 +58,6 @@ class Columns:
     @classmethod
     def declaring(cls, categorical: Iterable[Hashable]) -> Self:
         return cls(readings=[(name, Kind.CATEGORY, None) for name in categorical])
-
-    @property
-    def names(self) -> list[Hashable]:
-        return list(self.slots)
 
     @property
     def readings(self) -> list[tuple[Hashable, int, float | None]]:
@@ -74,6 +71,7 @@ class Columns:
             (self._strict.discard if reading == LEVELS else self._strict.add)(name)
         for name in changes.names:
             self.slots[name] = len(self.slots)
+            self.names.append(name)
             self.kinds.append(self._readings.get(name, NUMBERS).kind)
         if changes.is_past_limit and not self._has_warned:
             self._has_warned = True
@@ -82,6 +80,28 @@ class Columns:
                 "ones. If an id is being one-hot encoded, pass it as it is",
                 stacklevel=5,
             )
+
+    def include(self, other: Self) -> None:
+        """Add another model's columns, or raise if the two read one differently."""
+        shapes = [shape for shape in (self.row_shape, other.row_shape) if shape]
+        if len({*map(math.prod, shapes)}) > 1:
+            raise ValueError(
+                f"they learned from arrays with rows of shapes {shapes[0]} and {shapes[1]}"
+            )
+        readings = dict(other._readings)
+        for name in (name for name in other.names if name in self.slots):
+            ours, theirs = (each._readings.get(name, NUMBERS) for each in (self, other))
+            if ours.kind != theirs.kind:
+                raise ValueError(
+                    f"feature {name!r} is a {ours.kind.name.lower()} in one and a "
+                    f"{theirs.kind.name.lower()} in another. {kinds.AS_CODES}"
+                )
+            if ours != theirs:
+                readings[name] = LEVELS
+        names = [name for name in other.names if name not in self.slots]
+        if len(self.slots) + len(names) > MAX_FEATURES:
+            raise ValueError(f"together they pass the limit of {MAX_FEATURES:,} features")
+        self.add(Changes(names, readings), self.row_shape or other.row_shape)
 
     def to_predict(self, table: Table, is_fixed: bool) -> Matrix:
         """Rows to predict from. Unknown features are dropped."""

@@ -1,10 +1,12 @@
 """Tables and targets to encoded rows. A refused batch registers nothing."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
+from streamvcl._data import tables
+from streamvcl._data.backbone import Backbone
 from streamvcl._data.columns import Columns
 from streamvcl._data.heads import Heads
 from streamvcl._data.tables import Table
@@ -32,6 +34,9 @@ class Targets(Protocol):
     ) -> np.ndarray:
         """Register what is new, within a module's `limit` of outputs, or raise and do not."""
 
+    def include(self, other: Self) -> np.ndarray:
+        """Register another model's targets. It returns where each of its outputs now is."""
+
     def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
         """Of all heads' outputs, those of each row's own."""
 
@@ -46,11 +51,33 @@ class Encoding(Generic[T]):
         targets: T,
         count_outputs: OutputCounter | None,
         has_rows: bool = False,
+        backbone: Backbone | None = None,
     ) -> None:
         self.columns, self.targets, self.has_rows = columns, targets, has_rows
         self.is_fixed, self._count_outputs = count_outputs is not None, count_outputs
-        shape = columns.row_shape
+        self.backbone, shape = backbone, columns.row_shape
         self._limit = count_outputs(shape) if count_outputs and shape else None
+
+    def read_row(self, x: Any) -> Table:
+        return self.backbone.read([x], self.has_rows) if self.backbone else tables.read_row(x)
+
+    def read_rows(self, X: Any) -> Table:
+        return self.backbone.read(X, self.has_rows) if self.backbone else tables.read_rows(X)
+
+    def is_row(self, X: Any) -> bool:
+        return self.backbone.is_row(X) if self.backbone else isinstance(X, Mapping)
+
+    def include(self, other: Self) -> np.ndarray:
+        """Register all that another model has, or raise. It returns where its outputs now are."""
+        if self.has_rows and bool(self.targets.heads.tasks) != bool(other.targets.heads.tasks):
+            raise ValueError(
+                "one has a head for each task, and another learned rows without a task"
+            )
+        if self.backbone and other.backbone:
+            self.backbone.include(other.backbone, self.has_rows)
+        self.columns.include(other.columns)
+        self.has_rows = True
+        return self.targets.include(other.targets)
 
     def encode(
         self, table: Table, values: list[Any], weights: np.ndarray, tasks: Sequence[Hashable] | None

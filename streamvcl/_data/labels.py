@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -58,6 +58,13 @@ class Labels:
             y = [self.heads.positions[output] for output in zip(tasks, y, strict=True)]
         self.positions = positions
         return np.array(y, np.int64)
+
+    def include(self, other: Self) -> np.ndarray:
+        """Add another model's classes and heads. It returns where each of its outputs now is."""
+        classes, outputs = other.classes, other.heads.outputs
+        if not outputs:
+            return self.encode(classes, None, None)
+        return self.encode([classes[i] for _, i in outputs], [task for task, _ in outputs], None)
 
     def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
         return self.heads.select(outputs, tasks, len(self.positions))

@@ -5,13 +5,17 @@ from typing import Any
 
 from torch import nn
 
+from streamvcl._data.backbone import Frozen
 from streamvcl._data.encoding import Encoding
 from streamvcl._estimators.settings import Settings
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.module import ModuleNetwork
+from streamvcl._networks.one_hot import OneHot
 from streamvcl._networks.perceptron import Perceptron
+from streamvcl._networks.random_features import RandomFeatures
 from streamvcl._online.engine import Options
 from streamvcl._shared.devices import resolve_device
+from streamvcl._training.exact import WIDTH, ExactLearner
 from streamvcl._training.learner import Learner
 
 
@@ -21,27 +25,44 @@ def module(settings: Settings) -> ModuleNetwork | None:
     return None
 
 
+def frozen(settings: Settings) -> Frozen | None:
+    if settings.backbone is None:
+        return None
+    return Frozen(settings.backbone, partial(resolve_device, settings.device))
+
+
 def learner(
     settings: Settings,
     module: ModuleNetwork | None,
     encoding: Encoding[Any],
     likelihood: Likelihood,
-) -> Learner:
+) -> Any:
+    """A `Learner`, or an `ExactLearner`, which has the part of one that its `options` call for."""
     widths = None if isinstance(settings.network, nn.Module) else settings.network
+    heads, columns = encoding.targets.heads.of_outputs, encoding.columns
+    device_for = partial(resolve_device, settings.device)
+    if settings.is_exact:
+        (width,), seed = widths or (WIDTH,), settings.seed
+        features = RandomFeatures(width, columns.names, columns.kinds, seed)
+        return ExactLearner(
+            features, OneHot(likelihood.outputs), heads, settings.samples, seed, device_for
+        )
     built = Learner(
         network=module or Perceptron(widths),
         likelihood=likelihood,
-        heads=encoding.targets.heads.of_outputs,
-        kinds=encoding.columns.kinds,
+        heads=heads,
+        kinds=columns.kinds,
         composition=settings.composition,
         solver=settings.solver,
         replay=settings.policy,
         samples=settings.samples,
         seed=settings.seed,
-        device_for=partial(resolve_device, settings.device),
+        device_for=device_for,
     )
     return built if built.replay else built.without_replay()
 
 
 def options(settings: Settings) -> Options:
-    return Options(*(getattr(settings, name) for name in Options._fields))
+    given = Options(*(getattr(settings, name) for name in Options._fields))
+    # Both would make an exact posterior's answers depend on the order of the rows.
+    return given._replace(short_term=False, detect_drift=False) if settings.is_exact else given

@@ -11,6 +11,7 @@ from river import base
 from torch import nn
 
 from streamvcl._data import tables, vectors
+from streamvcl._data.backbone import Backbone
 from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding, T
 from streamvcl._estimators import assembly
@@ -35,6 +36,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         n for n in Settings.model_fields if n != "composition"
     )
     network: Any
+    backbone: nn.Module | None
     device: str | torch.device
 
     def __init__(self, targets: T, likelihood: Likelihood, **arguments: Any) -> None:
@@ -47,13 +49,15 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self._checked_settings = settings = Settings.of(arguments)
         module = assembly.module(settings)
         columns = Columns.declaring(settings.categorical or ())
-        self._encoding = Encoding(columns, targets, module.count_outputs if module else None)
+        counter, frozen = module.count_outputs if module else None, assembly.frozen(settings)
+        backbone = Backbone(frozen) if frozen else None
+        self._encoding = Encoding(columns, targets, counter, backbone=backbone)
         learner = assembly.learner(settings, module, self._encoding, likelihood)
         self._engine = Engine(assembly.options(settings), learner, State(), Pending([]))
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0, *, task: Hashable = None) -> None:
         """Buffer a row, and update if it ends a chunk. A row of weight 0 is ignored."""
-        table, targets = tables.read_row(x), [self._encoding.targets.read_one(y)]
+        table, targets = self._encoding.read_row(x), [self._encoding.targets.read_one(y)]
         if task is None and type(w) is float and w == 1:  # most calls, in short
             self._engine.add(self._encoding.encode(table, targets, UNIT_WEIGHT, None))
         elif rows := self._encode(table, targets, w, task):
@@ -64,7 +68,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
 
         `task`, for all rows or for each, selects a head. Give it in every call, or in none.
         """
-        table = tables.read_rows(X)
+        table = self._encoding.read_rows(X)
         if rows := self._encode(table, self._encoding.targets.read(y, len(table.values)), w, task):
             self._engine.add(rows)
 
@@ -83,11 +87,12 @@ class ContinualEstimator(base.Estimator, Generic[T]):
 
     def predict_uncertainty(self, X: Any, *, task: Any = None) -> Uncertainty:
         """Each row's `total`, `aleatoric` and `epistemic` entropy in nats. A dict is one row."""
-        table = tables.read_row(X) if isinstance(X, Mapping) else tables.read_rows(X)
+        encoding = self._encoding
+        table = encoding.read_row(X) if encoding.is_row(X) else encoding.read_rows(X)
         likelihood, snapshot = self._engine.likelihood, self._engine.state.snapshot
         parts = self._predict(table, task, likelihood.uncertainty)
         tasks = vectors.read_tasks(task, len(parts)) or [None] * len(parts)
-        learned = self._encoding.targets.heads.tasks_of(likelihood.outputs) if snapshot else set()
+        learned = encoding.targets.heads.tasks_of(likelihood.outputs) if snapshot else set()
         is_unknown = np.array([each not in learned for each in tasks], bool)
         parts[is_unknown] = likelihood.ignorance(parts[is_unknown])
         return Uncertainty(*parts.T)
@@ -118,31 +123,36 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         path: str | os.PathLike[str],
         *,
         network: nn.Module | None = None,
+        backbone: nn.Module | None = None,
         device: str | torch.device = "auto",
     ) -> Self:
-        """Open a checkpoint. It holds no code, so a model built on a module needs that again.
+        """Open a checkpoint. It holds no code, so a `network` module or `backbone` is needed again.
 
         The class of a method of your own must have been defined or imported.
         """
         model = cls.__new__(cls)
-        model._restore(files.read(path), network, device)
+        model._restore(files.read(path), network, backbone, device)
         return model
 
     def __getstate__(self) -> dict[str, Any]:
         module = self.network if isinstance(self.network, nn.Module) else None
         ours = {*self._ARGUMENTS, "_checked_settings", "_encoding", "_engine"}
         added = {name: value for name, value in vars(self).items() if name not in ours}
-        return {**self._document(), "module": module, "device": str(self.device), "added": added}
+        backbone = self._encoding.backbone and self._encoding.backbone.frozen.on_the_host()
+        code = {"module": module, "backbone": backbone}
+        return {**self._document(), **code, "device": str(self.device), "added": added}
 
     def __setstate__(self, state: Any) -> None:
         lost_gpu = state["device"].startswith("cuda") and not torch.cuda.is_available()
-        self._restore(state, state["module"], "auto" if lost_gpu else state["device"])
+        device = "auto" if lost_gpu else state["device"]
+        self._restore(state, state["module"], state.get("backbone"), device)
         vars(self).update(state["added"])  # by a subclass, or by the user
 
     def _document(self) -> Document:
         engine, settings = self._engine, dict(self._checked_settings)
         arguments = {name: getattr(self, name) for name in self._ARGUMENTS}
-        del arguments["device"], settings["device"]
+        for passed_again in ("device", "backbone"):
+            del arguments[passed_again], settings[passed_again]
         module = None
         if isinstance(engine.learner.network, ModuleNetwork):
             module = engine.learner.network.state()
@@ -160,19 +170,26 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             }
         )
 
-    def _restore(self, document: Document, network: nn.Module | None, device: Any) -> None:
+    def _restore(
+        self, document: Document, network: nn.Module | None, backbone: nn.Module | None, device: Any
+    ) -> None:
         read = partial(read_section, migrated(document))
         weights = read("module")
         if weights is not None and not isinstance(network, nn.Module):
             raise ValueError("the model was built on a torch.nn.Module: pass one again as network")
         if weights is None and network is not None:
             raise ValueError("the model uses the built-in network, so network must not be passed")
-        passed = {"device": device} | ({} if network is None else {"network": network})
+        passed = {"device": device, "backbone": backbone} | (
+            {} if network is None else {"network": network}
+        )
         vars(self).update(read("arguments") | passed)
         self._checked_settings = settings = Settings.of(read("settings") | passed)
         if module := assembly.module(settings):
             module.restore(weights)
-        self._encoding = read("encoding", count_outputs=module.count_outputs if module else None)
+        counter, frozen = module.count_outputs if module else None, assembly.frozen(settings)
+        self._encoding = read("encoding", count_outputs=counter, frozen=frozen)
+        if frozen and not self._encoding.backbone:
+            raise ValueError("the model has no backbone, so backbone must not be passed")
         learner = assembly.learner(settings, module, self._encoding, read("likelihood"))
         state, pending = read("progress", predictor=learner.predictor), read("pending")
         pending = Pending([pending] if pending else [])

@@ -8,12 +8,12 @@ import torch
 from river import base
 from torch import nn
 
-from streamvcl._data import tables, vectors
+from streamvcl._data import vectors
 from streamvcl._data.answers import as_label_column, as_probability_frame, label_array
 from streamvcl._data.heads import Heads
 from streamvcl._data.labels import Labels
 from streamvcl._estimators.base import ContinualEstimator, Row
-from streamvcl._networks.likelihoods import Categorical, mean_of_one_row
+from streamvcl._networks.likelihoods import Categorical
 from streamvcl._training.replay import RecentChunks
 from streamvcl._training.solvers import PaperSolver, Solver
 from streamvcl.methods import Method
@@ -33,6 +33,9 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         `torch.nn.Module` that returns logits. A module is copied, and never grows.
     method
         An object from `streamvcl.methods`, or its name for its defaults, or a `Method` of your own.
+    backbone
+        A module that turns a batch of images, tokens or texts into features. A frozen copy runs
+        once for each row, and only the features are kept.
     chunk_size
         Mean rows per update. By default it starts small and follows the network's size.
         A change of concept may end a chunk early.
@@ -80,6 +83,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         network: Sequence[int] | nn.Module | None = None,
         method: Method | str = "kron-td-vcl",
         *,
+        backbone: nn.Module | None = None,
         chunk_size: int | None = None,
         replay: int | RecentChunks = 1000,
         classes: Iterable[Hashable] | None = None,
@@ -99,6 +103,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
             Categorical(len(declared)),
             network=network,
             method=method,
+            backbone=backbone,
             chunk_size=chunk_size,
             replay=replay,
             categorical=categorical,
@@ -120,17 +125,18 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         self, x: Row, *, task: Hashable = None, **kwargs: Any
     ) -> dict[Any, float]:
         """Each known label's probability. It is empty until there is a label."""
-        table, encoding, labels = tables.read_row(x), self._encoding, self._encoding.targets
+        encoding, engine = self._encoding, self._engine
+        table, labels = encoding.read_row(x), encoding.targets
         if task is None and not labels.heads.tasks and labels.positions:  # most calls, in short
             row = encoding.columns.to_predict(table, encoding.is_fixed)
-            probabilities = mean_of_one_row(self._engine.predict(row, labels.outputs))
+            probabilities = engine.likelihood.mean_of_one_row(engine.predict(row, labels.outputs))
         else:
-            probabilities = self._predict(table, task, self._engine.likelihood.mean)[0]
+            probabilities = self._predict(table, task, engine.likelihood.mean)[0]
         return dict(zip(labels.positions, probabilities.tolist(), strict=True))
 
     def predict_proba(self, X: Any, *, task: Any = None) -> np.ndarray:
         """An array of rows by `classes_`."""
-        return self._predict(tables.read_rows(X), task, self._engine.likelihood.mean)
+        return self._predict(self._encoding.read_rows(X), task, self._engine.likelihood.mean)
 
     def predict_proba_many(self, X: Any, *, task: Any = None) -> Any:
         """A frame like `X` with a column per label. An array gives an array."""

@@ -22,7 +22,7 @@ def predict_uncertainty(model: Any, X: Any, *, task: Any = None) -> Uncertainty:
     An ensemble's is the mean over its members.
     """
     _estimators(model)
-    if _is_ours(model):
+    if is_ours(model):
         return model.predict_uncertainty(X, task=task)
     if isinstance(model, compose.Pipeline):
         is_one_row = isinstance(X, Mapping | str)
@@ -48,7 +48,7 @@ def _estimators(model: Any) -> list[ContinualEstimator[Any]]:
 
 
 def _inside(model: Any) -> Iterator[ContinualEstimator[Any]]:
-    if _is_ours(model):
+    if is_ours(model):
         yield model
     elif _is_model(model):
         for part in _parts(model):
@@ -66,7 +66,7 @@ def _parts(model: Any) -> list[Any]:
     return list(parts.values())
 
 
-def _is_ours(model: Any) -> bool:
+def is_ours(model: Any) -> bool:
     """River's `isinstance` is also true of a pipeline that ends in one."""
     return issubclass(type(model), ContinualEstimator)
 

@@ -20,7 +20,9 @@ from streamvcl import methods
 from streamvcl._online.short_term import MOST_ROWS
 from streamvcl._shared.config import Config
 from streamvcl._shared.devices import resolve_device
+from streamvcl._training.exact import MOST_WIDTH
 from streamvcl._training.parts.composition import Composition
+from streamvcl._training.parts.families import Exact
 from streamvcl._training.replay import Policy, RecentChunks, Reservoir
 from streamvcl._training.solvers import PaperSolver, Solver
 
@@ -50,6 +52,7 @@ class Settings(Config):
     )
     # No argument. It is stored, so that a model goes on with its parts if `compose` is edited.
     composition: InstanceOf[Composition]
+    backbone: InstanceOf[nn.Module] | None = Field(description="a torch.nn.Module or None")
     chunk_size: Count | None = Field(description="an integer from 1 up or None")
     replay: Whole | InstanceOf[RecentChunks] = Field(
         description="an integer from 0 up or a streamvcl.RecentChunks"
@@ -75,6 +78,10 @@ class Settings(Config):
             wanted = cls.model_fields[name].description
             message = cause or f"{name} must be {wanted}, not {arguments[name]!r}"
             raise SettingError(str(message)) from cause
+
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self.composition.family, Exact)
 
     @property
     def voter_rows(self) -> int:
@@ -113,6 +120,18 @@ class Settings(Config):
             raise ValueError(f"compose() must return a parts.Composition, not {composition!r}")
         return composition
 
+    @field_validator("composition")
+    @classmethod
+    def _fits_the_network(cls, composition: Composition, info: ValidationInfo) -> Composition:
+        network = info.data.get("network")
+        is_a_width = isinstance(network, tuple) and len(network) == 1 and network[0] <= MOST_WIDTH
+        if isinstance(composition.family, Exact) and not (network is None or is_a_width):
+            raise ValueError(
+                f"network must be None or one width up to {MOST_WIDTH:,}, such as (2048,), for "
+                f"{info.data['method']!r}, which has one random layer. Pass a module as backbone"
+            )
+        return composition
+
     @field_validator("solver", mode="before")
     @classmethod
     def _fits_the_parts(cls, solver: Any, info: ValidationInfo) -> Any:
@@ -129,7 +148,7 @@ class Settings(Config):
     @field_validator("categorical")
     @classmethod
     def _needs_the_built_in_network(cls, names: Any, info: ValidationInfo) -> Any:
-        if names and isinstance(info.data.get("network"), nn.Module):
+        if names and any(isinstance(info.data.get(n), nn.Module) for n in ("network", "backbone")):
             raise ValueError("categorical needs the built-in network: a module reads rows as given")
         return names
 

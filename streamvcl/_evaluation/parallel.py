@@ -1,7 +1,7 @@
 """Runs trials one after another, or as Ray tasks, with one thread each."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from logging import ERROR
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ NO_HTTP = {"http_proxy": "http://", "no_proxy": "localhost,127.0.0.1"}
 
 def run_trials(
     trials: Sequence[Callable[[], Result]], workers: int, address: str | None
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     """Yield each trial's position and result as it ends. At most `workers` run at once."""
     if workers < 1:
         raise ValueError(f"workers must be at least 1, not {workers}")

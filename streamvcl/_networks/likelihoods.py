@@ -47,6 +47,9 @@ class Likelihood(Protocol):
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         """Each row's prediction, averaged over the samples."""
 
+    def mean_of_one_row(self, outputs: np.ndarray) -> np.ndarray:
+        """The same for the first row alone, which may be quicker."""
+
     def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         """Rows by the three parts of `Uncertainty`."""
 
@@ -83,6 +86,9 @@ class Categorical(NamedTuple):
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         return np.add.reduce(softmax(outputs)) / len(outputs)
 
+    def mean_of_one_row(self, outputs: np.ndarray) -> np.ndarray:
+        return _mean_of_one_row(outputs)
+
     def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         p = softmax(outputs)
         total = entr(p.mean(0)).sum(-1)
@@ -106,7 +112,7 @@ def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
 
 
 @compiled
-def mean_of_one_row(logits: np.ndarray) -> np.ndarray:
+def _mean_of_one_row(logits: np.ndarray) -> np.ndarray:
     """`Categorical.mean` of the first row, without the overhead of NumPy's calls."""
     samples, _, classes = logits.shape
     mean, odds = np.zeros(classes), np.zeros(classes)

@@ -60,6 +60,11 @@ class Pending:
             return self.blocks[-1]
         return Rows.join(self._parts(start, self.size))
 
+    def labels_since(self, start: int) -> list[int]:
+        if start == self.starts[-2 if self.blocks else -1]:  # most calls, in short
+            return self.blocks[-1].y.tolist() if self.blocks else []
+        return [y for part in self._parts(start, self.size) for y in part.y.tolist()]
+
     def compacted(self) -> Self:
         """A copy, so that the tail of a large batch does not keep the whole batch alive."""
         return type(self)([self.joined() or NO_ROWS])

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -10,9 +11,9 @@ import numpy as np
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._online.chunks import Pending, chunk_length, default_chunk_size
 from streamvcl._online.concepts import Concepts, Verdict
+from streamvcl._online.newcomers import Newcomers
 from streamvcl._online.scales import scale_warnings
 from streamvcl._online.short_term import FOLLOWED_ROWS, Layer, ShortTerm
-from streamvcl._shared.layout import size
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
 from streamvcl._training.learner import Learner
@@ -64,6 +65,8 @@ class Engine:
     _next_stop: int  # the number of pending rows at which there is next something to do
     _layer: Layer | None
     _followed: tuple[int, int]  # the pending rows that it has taken in
+    _newcomers: Newcomers | None
+    _preview: tuple[State, int]  # what answers, and how many pending rows it has learned
 
     def __init__(self, options: Options, learner: Learner, state: State, pending: Pending) -> None:
         self.options, self.learner = options, learner
@@ -90,21 +93,44 @@ class Engine:
             self._advance(self.pending.size)
         self._commit(self.state._replace(short_term=self.state.short_term.cleared()), self.pending)
 
+    def adopt(self, snapshot: Snapshot, weight: float) -> None:
+        """Go on from a snapshot that was made elsewhere. No row may be pending."""
+        self._commit(State(snapshot, weight=weight), self.pending)
+
+    def ahead(self, count: int) -> State:
+        """What the state would be if the chunk ended after `count` rows. Nothing is committed."""
+        state = self.state._replace(concepts=Concepts())
+        if count:
+            chunk = self.pending.read(0, count, state.snapshot.features if state.snapshot else 0)
+            return self._after(state, chunk)
+        return state
+
     def predict(self, x: Matrix, outputs: int) -> np.ndarray:
         """Samples by rows by `outputs`, in float64."""
-        snapshot, has_rows = self.state.snapshot, self.pending.size or self.state.short_term.voters
-        if self.options.short_term and has_rows and len(x) and not self.learner.heads:
-            return self._blended(x, (0 if snapshot else x.shape[1], outputs))
-        if snapshot and len(x):
-            return snapshot.predict(x, outputs)
-        return np.zeros((1, len(x), outputs))
+        if not len(x):
+            return np.zeros((1, 0, outputs))
+        state, learned = self._previewed()
+        snapshot, has_rows = state.snapshot, self.pending.size or state.short_term.voters
+        if self.options.short_term and has_rows and not self.learner.heads:
+            return self._blended(x, (0 if snapshot else x.shape[1], outputs), state, learned)
+        return snapshot.predict(x, outputs) if snapshot else np.zeros((1, len(x), outputs))
 
-    def _blended(self, x: Matrix, shape: tuple[int, int]) -> np.ndarray:
+    def _previewed(self) -> tuple[State, int]:
+        newcomers = None if self.learner.heads else self._newcomers
+        end = newcomers.milestone(self.pending) if newcomers else 0
+        if end != self._preview[1]:
+            state, self._layer = self.state, None
+            with suppress(DivergedError):  # the chunk's own update will report it
+                state = self.ahead(end)
+            self._preview = state, end
+        return self._preview
+
+    def _blended(self, x: Matrix, shape: tuple[int, int], state: State, learned: int) -> np.ndarray:
         """The layer catches up when a prediction needs it, so that learning never pays for it."""
         layer, (first, last), count = self._layer, self._followed, self.pending.size
-        start = max(count - count % MOST_FOLLOWED - FOLLOWED_ROWS, 0)
+        start = max(count - count % MOST_FOLLOWED - FOLLOWED_ROWS, learned)
         if layer is None or layer.shape != shape or first != start:
-            layer, last = Layer(self.state.short_term, self.state.snapshot, *shape), start
+            layer, last = Layer(state.short_term, state.snapshot, *shape), start
         self._layer = None  # in case of an interrupt
         values = layer.predict(x, self.pending.since(last))
         self._layer, self._followed = layer, (start, count)
@@ -115,6 +141,8 @@ class Engine:
         length = chunk_length(self._mean_length(state), self.learner.seed, updates)
         self._length = max(length * (1 + state.failures), state.examined)
         self._layer, self._followed, self.pending = None, (0, 0), pending
+        totals = None if self.options.chunk_size else self.learner.totals(state.snapshot)
+        self._newcomers, self._preview = None if totals is None else Newcomers(totals), (state, 0)
         self._move_on(state)
 
     def _move_on(self, state: State) -> None:
@@ -125,8 +153,7 @@ class Engine:
         given, challenger = self.options.chunk_size, state.concepts.challenger
         if (youngest := challenger or state.snapshot) is None:
             return given or default_chunk_size(0, 0, 0)
-        width = youngest.coordinates.outline_width
-        mean = default_chunk_size(size(youngest.layout), width, youngest.seen)
+        mean = default_chunk_size(*youngest.extent, youngest.seen)
         if challenger or state.concepts.shelf:
             mean = max(mean, TRIAL_CHUNK)
         # A challenger must learn while its trial lasts, however long the given chunks are.

@@ -11,11 +11,13 @@ from streamvcl._coordinates.amounts import Amounts
 from streamvcl._coordinates.coordinates import Coordinates
 from streamvcl._coordinates.inputs import Inputs
 from streamvcl._coordinates.tally import Tally
+from streamvcl._data.backbone import Backbone
 from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding
 from streamvcl._data.heads import Heads
 from streamvcl._data.labels import Labels
 from streamvcl._networks.likelihoods import Categorical
+from streamvcl._networks.one_hot import OneHot
 from streamvcl._online.alarm import Alarm, Moments
 from streamvcl._online.choice import Choice
 from streamvcl._online.concepts import Concepts, Retired, Trial
@@ -24,10 +26,12 @@ from streamvcl._online.gate import Gate
 from streamvcl._online.short_term import Filters, ShortTerm
 from streamvcl._posteriors.curvature import Basis, Diagonal, KroneckerFactors
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
+from streamvcl._posteriors.sums import Sums
 from streamvcl._shared.config import Config
 from streamvcl._shared.layout import Block, InputSummary
 from streamvcl._shared.matrices import Sparse
 from streamvcl._shared.rows import Rows
+from streamvcl._training.exact import ExactSnapshot
 from streamvcl._training.parts.penalties import NoPenalty
 from streamvcl._training.parts.rehearsal import NoReplay
 from streamvcl._training.parts.step_rules import StepRule
@@ -61,9 +65,15 @@ RECORDS = {
     # The meaning of the rows.
     "encoding": Record(
         Encoding,
-        {"columns": "columns", "targets": "targets", "has_rows": "has_rows"},
+        {
+            "columns": "columns",
+            "targets": "targets",
+            "has_rows": "has_rows",
+            "backbone": "backbone",
+        },
         given=("count_outputs",),
     ),
+    "backbone": Record(Backbone, {"digest": "digest", "columns": "columns"}, given=("frozen",)),
     "columns": Record(
         Columns, {"features": "names", "row_shape": "row_shape", "readings": "readings"}
     ),
@@ -166,6 +176,28 @@ RECORDS = {
         },
         given=("predictor",),
     ),
+    "exact-knowledge": Record(
+        ExactSnapshot,
+        {
+            "likelihood": "likelihood",
+            "sums": "sums",
+            "features": "features",
+            "updates": "updates",
+            "seen": "seen",
+        },
+        given=("predictor",),
+    ),
+    "sums": Record(
+        Sums,
+        {
+            "rows": "rows",
+            "features": "features",
+            "products": "products",
+            "crossed": "crossed",
+            "targets": "targets",
+        },
+    ),
+    "one-hot": Record(OneHot, {"classes": "outputs"}),
     "categorical": Record(Categorical, {"classes": "outputs", "heads": "heads"}),
     "memory": Record(
         ReplayBuffer, {"rows": "rows", "groups": "groups", "keys": "keys", "totals": "totals"}

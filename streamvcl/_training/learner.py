@@ -94,6 +94,12 @@ class Learner:
         novelty = self.novelty(last, plan.rows) if plan.replayed or self.is_challenger else 0.0
         return update(objective, self.solver, rng, novelty=novelty)
 
+    def totals(self, last: Snapshot | None) -> np.ndarray | None:
+        """The weight that has been learned of each class, if the replay keeps count of it."""
+        return (
+            self.replay._class_totals(last.buffer) if self.replay and last and last.buffer else None
+        )
+
     def novelty(self, last: Snapshot, rows: Rows) -> float:
         """From 0 to 1: the share that these rows would have in all that is known of their kind."""
         if self.is_challenger:

@@ -64,6 +64,9 @@ class RecentChunks(Config):
     def _label_shift(self, buffer: ReplayBuffer, chunk: Rows, classes: int) -> None:
         """The paper has none."""
 
+    def _class_totals(self, buffer: ReplayBuffer) -> None:
+        """Its groups are chunks."""
+
     def _novelty(self, buffer: ReplayBuffer, chunk: Rows) -> float:
         return 0.0
 
@@ -103,6 +106,9 @@ class Reservoir(Config):
         due = shares * len(chunk)
         shift = -np.log1p(due) * (in_chunk == 0) * (due > FEWEST_MISSED)
         return shift if shift.any() else None
+
+    def _class_totals(self, buffer: ReplayBuffer) -> np.ndarray:
+        return buffer.totals
 
     def _novelty(self, buffer: ReplayBuffer, chunk: Rows) -> float:
         """The share of all that has been seen of a row's class that is in the chunk, on average."""

@@ -71,6 +71,11 @@ class Snapshot:
         return self.coordinates.features
 
     @property
+    def extent(self) -> tuple[int, int]:
+        """The weights, and the numbers in a row, by which chunks get their length."""
+        return size(self.layout), self.coordinates.outline_width
+
+    @property
     def eigenbasis_is_due(self) -> bool:
         """Small chunks reuse an eigenbasis, unless most of the curvature is newer than it."""
         sides = [side for block in self.layout for side in block[:2] if side <= WIDEST_FACTOR]

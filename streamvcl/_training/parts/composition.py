@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import InstanceOf, ValidationInfo, field_validator, model_validator
 
 from streamvcl._shared.config import Config
-from streamvcl._training.parts.families import Family
+from streamvcl._training.parts.families import Exact, Family
 from streamvcl._training.parts.penalties import (
     KL,
     Fisher,
@@ -25,7 +25,7 @@ class Composition(Config):
     Parameters
     ----------
     family
-        `MeanField`, `Kronecker`, `UnitWise` or `PointEstimate`.
+        `MeanField`, `Kronecker`, `UnitWise` or `PointEstimate`; or `Exact`, with no other part.
     penalty
         `KL` for the first two families, and `UnitStrength` for `UnitWise`. A point estimate takes
         `Fisher`, `OnlineFisher` or, by default, no penalty.
@@ -56,6 +56,9 @@ class Composition(Config):
 
     @model_validator(mode="after")
     def _suits_the_family(self) -> Self:
+        is_alone = (self.penalty, self.rehearsal) == (NoPenalty(), NoReplay())
+        if isinstance(self.family, Exact) and not is_alone:
+            raise ValueError("Exact() forgets nothing, and takes no penalty and no rehearsal")
         if not isinstance(self.family, self.penalty.families):
             kinds = KL, UnitStrength, Fisher, OnlineFisher
             names = [kind.__name__ for kind in kinds if isinstance(self.family, kind.families)]

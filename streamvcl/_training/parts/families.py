@@ -67,6 +67,10 @@ class UnitWise(Family):
         return [float(block.fan_in) for block in layout]
 
 
+class Exact(Family):
+    """The exact Gaussian of a linear model on fixed random features. It takes no other part."""
+
+
 class PointEstimate(Family):
     """One set of weights, with no noise and a flat prior."""
 

@@ -10,7 +10,14 @@ from streamvcl._shared.config import Horizon, Positive, Share
 from streamvcl._training import paper_penalties
 from streamvcl._training.horizon import coefficients
 from streamvcl._training.paper_penalties import PaperPenalty
-from streamvcl._training.parts.families import Family, Kronecker, MeanField, PointEstimate, UnitWise
+from streamvcl._training.parts.families import (
+    Exact,
+    Family,
+    Kronecker,
+    MeanField,
+    PointEstimate,
+    UnitWise,
+)
 from streamvcl._training.parts.part import Part
 
 Curvatures = tuple[Curvature, ...]  # one for each block
@@ -55,6 +62,8 @@ class Penalty(Part):
 
 
 class NoPenalty(Penalty):
+    families = (PointEstimate, Exact)
+
     @property
     def weight(self) -> float:
         return 0.0

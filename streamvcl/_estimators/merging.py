@@ -1,0 +1,99 @@
+"""Several analytic models to one that has learned all their rows."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from streamvcl._estimators.base import ContinualEstimator
+from streamvcl._estimators.pipelines import is_ours
+from streamvcl._online.chunks import Pending
+from streamvcl._online.engine import Engine, State
+
+Model = TypeVar("Model", bound=ContinualEstimator[Any])
+
+
+def merge(models: Iterable[Model]) -> Model:
+    """A new model, equal up to rounding to one that learned all their rows, pending ones too.
+
+    They must use the analytic method, with one seed, width and backbone. Their classes, columns
+    and scales may differ. Other settings are the first model's. A row that two of them learned
+    counts twice.
+
+    Examples
+    --------
+    >>> from streamvcl import ContinualClassifier, merge
+
+    >>> here, there = (ContinualClassifier((64,), "analytic", seed=0) for _ in range(2))
+    >>> here.learn_many([{"legs": 4}, {"legs": 3}], ["cat", "cat"])
+    >>> there.learn_many([{"legs": 2, "wings": 2}] * 2, ["hen", "hen"])
+    >>> merge([here, there]).predict_many([{"legs": 4}, {"legs": 2, "wings": 2}])
+    array(['cat', 'hen'], dtype=object)
+
+    """
+    if hasattr(models, "learn_one"):
+        raise TypeError("merge takes a list of models")
+    whole = None
+    for model in models:
+        check_mergeable(model)
+        if whole is None:
+            whole = copy.deepcopy(model)
+            whole.flush()
+            continue
+        try:
+            _add(whole, model)
+        except ValueError as error:
+            raise ValueError(f"the models cannot be merged: {error}") from None
+    if whole is None:
+        raise ValueError("merge needs at least one model")
+    return whole
+
+
+def check_mergeable(model: Any) -> None:
+    if not is_ours(model):
+        raise TypeError(
+            f"a {type(model).__name__} cannot be merged, only a ContinualClassifier. The steps of "
+            "a pipeline learn from each shard's rows, and so would disagree: pass raw rows"
+        )
+    settings = model._checked_settings
+    if not settings.is_exact:
+        raise ValueError(
+            f'only models with method="analytic" can be merged, not {settings.method!r}: networks '
+            "that were trained apart give their hidden units different meanings"
+        )
+    if settings.half_life:
+        raise ValueError("a model with a half_life cannot be merged: its rows' order matters")
+
+
+def blank(model: Model) -> Model:
+    """One that reads rows as this does, and has learned none."""
+    twin = copy.deepcopy(model)
+    twin._engine = Engine(twin._engine.options, twin._engine.learner, State(), Pending([]))
+    return twin
+
+
+def _add(whole: Model, part: Model) -> None:
+    ours, theirs = _identity(whole), _identity(part)
+    for name in (name for name in ours if ours[name] != theirs[name]):
+        raise ValueError(
+            f"their {name}s differ, and so their features do. Give all the same {name} at the start"
+        )
+    engine, state = whole._engine, part._engine.ahead(part._engine.pending.size)
+    learner: Any = engine.learner
+    snapshot: Any = state.snapshot
+    if snapshot is None:
+        return
+    places = whole._encoding.include(part._encoding)
+    sums = snapshot.sums.with_outputs(whole._encoding.targets.outputs, places)
+    features = len(whole._encoding.columns.slots)
+    merged = learner.added(engine.state.snapshot, sums, features, snapshot.seen)
+    engine.adopt(merged, engine.state.weight + state.weight)
+
+
+def _identity(model: Any) -> dict[str, Any]:
+    """What the random features depend on."""
+    features, backbone = model._engine.learner.network, model._encoding.backbone
+    return {
+        "seed": features.seed,
+        "width": features.width,
+        "backbone": backbone and backbone.digest,
+    }
