@@ -42,12 +42,7 @@ def _learned(empty: Model, shard: Any) -> Model:
     model, rows = copy.deepcopy(empty), shard() if callable(shard) else shard
     adapter = Adapter(model)
     for item in [rows] if isinstance(rows, tuple) else rows:
-        if not isinstance(item, tuple) or len(item) not in (2, 3):
-            raise TypeError(
-                "a shard must be a tuple (X, y), a stream of such tuples, or a function that "
-                f"returns either, not {type(rows).__name__} of {type(item).__name__}"
-            )
-        adapter.learn(Item(*item))
+        adapter.learn(Item.of(item, "a shard that is not a tuple (X, y)"))
     model.flush()
     return model
 

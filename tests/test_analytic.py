@@ -241,7 +241,7 @@ def test_what_is_no_list_of_models_is_refused():
         merge([preprocessing.StandardScaler() | analytic()])
     with pytest.raises(ValueError, match="only models with"):
         learn_shards(ContinualClassifier(), [pytest.fail])
-    with pytest.raises(TypeError, match="a shard must be a tuple"):
+    with pytest.raises(TypeError, match="a shard that is not a tuple"):
         learn_shards(analytic(), blobs(5))
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from river import active, base, compose
@@ -19,6 +19,12 @@ class Item(NamedTuple):
     x: Any
     y: Any
     keywords: Mapping[str, Any] = {}
+
+    @classmethod
+    def of(cls, item: Any, source: str) -> Self:
+        if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+            raise TypeError(f"{source} must yield rows (x, y) or batches (X, y), as [(X, y)] does")
+        return cls(*item)
 
     @property
     def is_row(self) -> bool:

@@ -73,7 +73,7 @@ def evaluate(
 
     seen, due = 0, next(checks)
     for item in stream:
-        for part in adapter.parts(_item(item, "stream")):
+        for part in adapter.parts(Item.of(item, "stream")):
             labels, wants_labels = part.labels, True
             if test_then_train or adapter.is_active:
                 answers, wants_labels = adapter.predict(part)
@@ -133,15 +133,9 @@ class Tally:
         return figures
 
 
-def _item(item: Any, source: str) -> Item:
-    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
-        raise TypeError(f"{source} must yield rows (x, y) or batches (X, y), as [(X, y)] does")
-    return Item(*item)
-
-
 def _items(name: str, rows: Any) -> list[Item]:
     parts = [rows] if isinstance(rows, tuple) else rows
-    items = [_item(part, f"held-out set {name!r}") for part in parts]
+    items = [Item.of(part, f"held-out set {name!r}") for part in parts]
     if not any(item.labels for item in items):
         raise ValueError(f"held-out set {name!r} has no rows")
     return items

@@ -9,9 +9,11 @@ from collections import Counter
 import numpy as np
 
 from streamvcl._online.chunks import Pending
+from streamvcl._training.lessons import RUN
 
-FIRST = 4  # the first new rows of a chunk may each be a milestone
-RUN = 4  # later ones only among this many together, or a long tail of classes would cost too much
+# So many new rows of a chunk may each be a milestone. Later ones must be in a lesson, or a long
+# tail of rare classes would cost an update each.
+FIRST = 4
 
 
 class Newcomers:

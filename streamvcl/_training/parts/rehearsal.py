@@ -8,6 +8,7 @@ import numpy as np
 from streamvcl._shared.config import Horizon, Share
 from streamvcl._shared.rows import Rows
 from streamvcl._training.horizon import coefficients
+from streamvcl._training.lessons import lifted, reminder
 from streamvcl._training.parts.part import Part
 from streamvcl._training.replay import Policy, ReplayBuffer, evicted
 from streamvcl._training.snapshot import Snapshot
@@ -45,13 +46,17 @@ class WeightedReplay(Rehearsal):
         chunk_weights = (float(chunk.w.sum(dtype=float)), *last.chunk_weights)[: self.n - 1]
         if policy is None or self.n == 1:
             return Plan(chunk, chunk_weights=chunk_weights)
-        buffer, replayed, shift = policy._keep(last.buffer, chunk, keys), None, None
-        if last.buffer:
+        replayed, shift = None, None
+        if held := last.buffer:
             a = coefficients(self.n, self.lam, last.updates + 1).likelihood
             by_age = [a_i * weight for a_i, weight in zip(a[1:], last.chunk_weights, strict=True)]
-            weights = policy._weights(last.buffer, by_age).astype(np.float32)
-            if replayed := replace(last.buffer.rows, w=weights)[weights > 0]:
-                shift = policy._label_shift(last.buffer, chunk, last.likelihood.outputs)
+            if (totals := policy._class_totals(held)) is not None:
+                by_age.append(reminder(policy._novelty(held, chunk), len(held.rows), chunk))
+                chunk = lifted(chunk, totals, sum(by_age))
+            weights = policy._weights(held, by_age).astype(np.float32)
+            if replayed := replace(held.rows, w=weights)[weights > 0]:
+                shift = policy._label_shift(held, chunk, last.likelihood.outputs)
+        buffer = policy._keep(last.buffer, chunk, keys)
         return Plan(chunk, replayed, shift, buffer=buffer, chunk_weights=chunk_weights)
 
 
