@@ -62,6 +62,7 @@ class Regressor(ContinualEstimator):
             Gaussian(),
             network=zeroed(torch.nn.Linear(WIDTH, 1, bias=False)),
             method=method,
+            backbone=None,
             chunk_size=10**6,
             replay=RecentChunks(chunks=9, rows=ROWS),
             solver=Solver(min_steps=steps, learning_rate=0.5, replay_batch_size=ROWS),

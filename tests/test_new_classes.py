@@ -9,7 +9,7 @@ from helpers import dicts, fingerprint, spy_on_objectives
 
 from streamvcl import ContinualClassifier
 from streamvcl._shared.rows import Rows
-from streamvcl._training.lessons import lifted
+from streamvcl._training.lessons import LIFT, lifted
 
 BOTH = pytest.mark.parametrize(
     "arguments", [{}, {"method": "analytic", "network": (512,)}], ids=["default", "analytic"]
@@ -88,4 +88,4 @@ def test_only_a_lesson_is_lifted_and_a_rare_class_keeps_its_rate():
     y = np.array([0, 2, 0, 1, 2, 0, 3, 3, 3, 3, 1])
     chunk = Rows(np.zeros((len(y), 1)), y, np.ones(len(y), np.float32))
     weights = np.bincount(y, lifted(chunk, np.array([50.0, 50.0]), past=89.0).w)
-    assert weights == pytest.approx([3, 2, 2, (89 + 11) / 4])
+    assert weights == pytest.approx([3, 2, 2, LIFT * (89 + 11) / 4])

@@ -8,7 +8,7 @@ import timeit
 import numpy as np
 import torch
 
-from streamvcl._networks.likelihoods import Categorical, mean_of_one_row
+from streamvcl._networks.likelihoods import Categorical
 from streamvcl._networks.network import Ensemble
 from streamvcl._networks.perceptron import Perceptron
 from streamvcl._shared.layout import InputSummary, size, split
@@ -55,7 +55,7 @@ def ratios(features, hidden, classes):
     yield "training's own pass", ratio(by_autograd, by_hand)
 
     logits, likelihood = rng.normal(size=(SAMPLES, 1, classes)), Categorical(classes)
-    gain = ratio(lambda: likelihood.mean(logits), lambda: mean_of_one_row(logits))
+    gain = ratio(lambda: likelihood.mean(logits), lambda: likelihood.mean_of_one_row(logits))
     yield "the mean softmax of one row", gain
 
 

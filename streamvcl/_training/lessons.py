@@ -6,6 +6,7 @@ import numpy as np
 
 from streamvcl._shared.rows import Rows, resized
 
+FIRST_ROWS = 64  # of a stream, in which every class is new, and none needs help
 RUN = 4  # so many rows of new classes together are a lesson; fewer may be those of a rare class
 REMINDER = 3.0  # the weight that each replayed row gains beside a chunk that is all new
 LIFT = 0.75  # of the mean class's weight

@@ -8,7 +8,7 @@ import numpy as np
 from streamvcl._shared.config import Horizon, Share
 from streamvcl._shared.rows import Rows
 from streamvcl._training.horizon import coefficients
-from streamvcl._training.lessons import lifted, reminder
+from streamvcl._training.lessons import FIRST_ROWS, lifted, reminder
 from streamvcl._training.parts.part import Part
 from streamvcl._training.replay import Policy, ReplayBuffer, evicted
 from streamvcl._training.snapshot import Snapshot
@@ -50,7 +50,7 @@ class WeightedReplay(Rehearsal):
         if held := last.buffer:
             a = coefficients(self.n, self.lam, last.updates + 1).likelihood
             by_age = [a_i * weight for a_i, weight in zip(a[1:], last.chunk_weights, strict=True)]
-            if (totals := policy._class_totals(held)) is not None:
+            if (totals := policy._class_totals(held)) is not None and last.seen >= FIRST_ROWS:
                 by_age.append(reminder(policy._novelty(held, chunk), len(held.rows), chunk))
                 chunk = lifted(chunk, totals, sum(by_age))
             weights = policy._weights(held, by_age).astype(np.float32)
