@@ -41,7 +41,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         A change of concept may end a chunk early.
     replay
         The most past rows ever held outside the chunk being filled, or a `RecentChunks` policy.
-        A method that replays nothing, such as "vcl" or "ewc", keeps no reservoir.
+        A method that replays nothing, such as "vcl" or "analytic", keeps no reservoir.
     classes
         Labels known in advance, in the order of a module's outputs. Others may still arrive.
     categorical
