@@ -33,16 +33,21 @@ def learn_shards(
     """
     check_mergeable(model)
     empty = blank(model)
-    trials = [partial(_learned, empty, shard) for shard in shards]
+    trials = [partial(_learned, empty, *numbered) for numbered in enumerate(shards)]
     with closing(run_trials(trials, workers, address)) as results:
         return merge(chain([model], _in_order(results)))
 
 
-def _learned(empty: Model, shard: Any) -> Model:
-    model, rows = copy.deepcopy(empty), shard() if callable(shard) else shard
+def _learned(empty: Model, position: int, shard: Any) -> Model:
+    model = copy.deepcopy(empty)
     adapter = Adapter(model)
-    for item in [rows] if isinstance(rows, tuple) else rows:
-        adapter.learn(Item.of(item, "a shard that is not a tuple (X, y)"))
+    try:
+        rows = shard() if callable(shard) else shard
+        for item in [rows] if isinstance(rows, tuple) or rows is None else rows:
+            adapter.learn(Item.of(item, "a shard that is not a tuple (X, y)"))
+    except Exception as error:
+        error.add_note(f"This was in shards[{position}].")
+        raise
     model.flush()
     return model
 

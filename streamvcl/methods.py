@@ -316,8 +316,9 @@ class BatchMLE(Method):
 class Analytic(Method):
     """The exact posterior of a linear model on random features, with one-hot targets.
 
-    It is two sums over the rows, so it keeps none, forgets nothing, and ignores their order, and
-    models can be merged. `network=(width,)` sets the number of features, which is 4,096 by default.
+    It is two sums over the rows, so it keeps none, forgets nothing, and can be merged. Once the
+    pending rows are flushed, their order has left no trace. `network=(width,)` sets the number of
+    features, which is 4,096 by default.
     """
 
     name = "analytic"

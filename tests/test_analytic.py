@@ -234,6 +234,23 @@ def test_models_that_cannot_be_merged_say_why(other, reason):
         merge([learned(np.ones((2, 2)), [0, 1]), other()])
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_column_that_is_declared_in_one_and_a_number_in_another_is_refused(step):
+    models = [learned([{"other": 1}], [0], categorical=["c"]), learned([{"c": 1}], [1])]
+    with pytest.raises(ValueError, match="feature 'c' is a"):
+        merge(models[::step])
+
+
+@pytest.mark.learns
+def test_uncertainty_is_that_of_the_answer_before_the_first_chunk_ends():
+    model = analytic()
+    model.learn_many([[1], [-1]], [0, 1])
+    assert snapshot(model) is None
+    p = model.predict_proba([[1]])
+    assert model.predict_uncertainty([[1]]).total == pytest.approx(-np.sum(p * np.log(p)))
+    assert p[0, 0] > 0.6
+
+
 def test_what_is_no_list_of_models_is_refused():
     with pytest.raises(ValueError, match="at least one"):
         merge([])
@@ -243,6 +260,8 @@ def test_what_is_no_list_of_models_is_refused():
         learn_shards(ContinualClassifier(), [pytest.fail])
     with pytest.raises(TypeError, match="a shard that is not a tuple"):
         learn_shards(analytic(), blobs(5))
+    with pytest.raises(TypeError, match=r"shards\[1\]"):
+        learn_shards(analytic(), [blobs(5), lambda: None])
 
 
 def test_every_form_of_shard_counts_once_and_so_does_the_model():

@@ -11,7 +11,7 @@ from helpers import accuracy, blobs, dicts, fingerprint, small, snapshot
 from torch import nn
 from torchvision import models
 
-from streamvcl import ContinualClassifier, learn_shards
+from streamvcl import ContinualClassifier, evaluate, learn_shards
 from streamvcl._data.backbone import BATCH
 
 BOTH = pytest.mark.parametrize("method", ["kron-td-vcl", "analytic"])
@@ -101,7 +101,7 @@ def test_named_numbers_reach_it_in_the_order_of_their_names():
     by_name = taught(pd.DataFrame(X, columns=names)[names[::-1]], y, backbone=backbone)
     by_name = pickle.loads(pickle.dumps(by_name))
     X[:, 0] = 0
-    rows = dicts(X[:, 1:], names[1:])
+    rows = dicts(X[:, 1:].astype(str), names[1:])  # as from a CSV
     assert np.array_equal(by_name.predict_proba(rows), by_position.predict_proba(X))
     assert len(by_name.predict_uncertainty(rows[0]).total) == 1
 
@@ -115,6 +115,12 @@ def test_an_encoders_tokens_are_averaged_without_the_padding():
     assert model.predict_proba(tokens) == pytest.approx(expected, abs=1e-4)
     one = model.predict_proba_one({name: each[:1] for name, each in tokens.items()})
     assert [*one.values()] == pytest.approx(expected[0], abs=1e-4)
+    assert len(model.predict_uncertainty({k: v[0].tolist() for k, v in tokens.items()}).total) == 1
+    assert len(model.predict_uncertainty(tokens).total) == 40
+
+    batch = tokens, ids[:, 0] % 2
+    assert snapshot(learn_shards(model.clone(), [batch])).seen == 40
+    assert evaluate(model, [batch], {"same": batch}).rows == [40]
 
 
 @pytest.mark.learns
@@ -123,7 +129,21 @@ def test_texts_reach_it_as_a_list():
     model = taught(texts, labels, backbone=Letters(), method="analytic")
     assert [model.predict_one("a ball"), model.predict_one({"text": "cab"})] == [1, 3]
     assert model.predict_many(texts).tolist() == labels
+    assert model.predict_many(texts.to_frame()).tolist() == labels
     assert len(model.predict_uncertainty("cab").total) == 1
+
+
+def test_a_path_is_read_anew_for_each_row(tmp_path):
+    class Reader(nn.Module):
+        def forward(self, paths):
+            return torch.tensor([[float(path.read_text())] for path in paths])
+
+    model, path = small(backbone=Reader(), chunk_size=100), tmp_path / "latest"
+    for value in (1, 2):
+        path.write_text(str(value))
+        model.predict_one(path)
+        model.learn_one(path, value)
+    assert model._engine.pending.joined().x.tolist() == [[1], [2]]
 
 
 def test_a_torchvision_network_leaves_no_weights_and_no_images_in_a_checkpoint(tmp_path):
@@ -157,6 +177,7 @@ def test_shards_share_it():
     whole = taught(method="analytic")
     whole.flush()
     shards = [(IMAGES[label == LABELS], LABELS[label == LABELS]) for label in whole.classes_]
+    shards[0] = list(zip(*shards[0], strict=True))  # single rows, as a torch data set gives
     merged = learn_shards(whole.clone(), shards)
     assert merged.predict_proba(IMAGES) == pytest.approx(whole.predict_proba(IMAGES), abs=1e-3)
 

@@ -17,7 +17,6 @@ import numpy as np
 import torch
 from memory import SEEDS, read, shuffled
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestCentroid
@@ -202,6 +201,6 @@ if __name__ == "__main__":
     parser.add_argument("--validation", action="store_true", help="test on training rows set aside")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    warnings.simplefilter("ignore", ConvergenceWarning)
+    warnings.filterwarnings("ignore", module="sklearn")  # constant pixels, and the cap on epochs
     for section in arguments.sections or sections:
         sections[section](arguments.data.resolve(), arguments.validation)

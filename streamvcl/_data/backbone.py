@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import numbers
 import pickle
 from collections.abc import Callable, Mapping
 from typing import Any, Self
@@ -12,12 +13,13 @@ import torch
 from torch import Tensor, nn
 
 from streamvcl._data import tables
+from streamvcl._data.cells import is_missing
 from streamvcl._data.columns import Columns
 from streamvcl._data.tables import Table
 from streamvcl._shared.matrices import dense
 
 BATCH = 32
-MOST_REMEMBERED = 4096  # rows of the last call, which are often learned right after a prediction
+MOST_REMEMBERED = 4096  # rows of the last prediction, which are often the next to be learned
 
 Batch = np.ndarray | list[Any]
 Arguments = dict[str, Batch]  # one is passed by position, and several by name
@@ -50,13 +52,16 @@ class Frozen:
             with torch.inference_mode():
                 output = self.module(first) if len(given) == 1 else self.module(**given)
         except (RuntimeError, ValueError, TypeError, IndexError, AttributeError) as error:
-            rows = f"type {type(first[0]).__name__}"
+            rows = f"type {type(first[0]).__name__}, unless they are tokenized or made tensors"
             if isinstance(first, Tensor):
                 rows = f"shape {tuple(first.shape[1:])} and {first.dtype}"
             raise ValueError(f"backbone cannot read rows of {rows}: {error}") from error
         features = _pooled(output, given.get("attention_mask"))
         if not isinstance(features, Tensor) or features.shape[:1] != (len(first),):
-            raise ValueError("backbone must return a tensor with features for each row")
+            raise ValueError(
+                f"backbone must return a tensor with features for each row, not this "
+                f"{type(features).__name__}. From Hugging Face, load it with AutoModel"
+            )
         if not features.isfinite().all():
             raise ValueError("backbone returned NaN or infinity: check the rows for them")
         return features.reshape(len(first), -1).float().cpu().numpy()
@@ -85,10 +90,11 @@ class Backbone:
         self._remembered: dict[bytes, np.ndarray] = {}
 
     def is_row(self, X: Any) -> bool:
-        """A text, or a dict of numbers or texts. One of arrays is a tokenizer's batch."""
-        if isinstance(X, Mapping):
-            return all(_is_cell(value) or isinstance(value, str) for value in X.values())
-        return isinstance(X, str)
+        """A text, or a dict of numbers, of texts or of one text's tokens."""
+        if not isinstance(X, Mapping):
+            return isinstance(X, str)
+        arrays = [tables.as_array(value[:1]) for value in X.values() if _is_array(value)]
+        return all(isinstance(item, numbers.Integral) for array in arrays for item in array)
 
     def include(self, other: Self, is_settled: bool) -> None:
         ours = self.columns if is_settled else None
@@ -96,7 +102,7 @@ class Backbone:
             raise ValueError("their backbones were given columns of different names")
         self.columns = ours or other.columns
 
-    def read(self, X: Any, is_settled: bool) -> Table:
+    def read(self, X: Any, is_settled: bool, to_learn: bool) -> Table:
         if not is_settled:
             self.columns = None
         arguments = self._arguments(X, is_settled)
@@ -104,23 +110,26 @@ class Backbone:
         if len(lengths) != 1:
             raise ValueError(f"the parts of X differ in length: {sorted(lengths)}")
         count, parts, found = lengths.pop(), [], {}
+        known = self._remembered if to_learn else {}
         for start in range(0, count, BATCH):
             batch = {name: each[start : start + BATCH] for name, each in arguments.items()}
             key = hashlib.sha1(pickle.dumps(batch), usedforsecurity=False).digest()
-            found[key] = self._remembered[key] if key in self._remembered else self.frozen(batch)
+            found[key] = known[key] if key in known else self.frozen(batch)
             parts.append(found[key])
-        self._remembered = found if count <= MOST_REMEMBERED else {}
+        self._remembered = {} if to_learn or count > MOST_REMEMBERED else found
         return tables.read_rows(np.concatenate(parts) if parts else [])
 
     def _arguments(self, X: Any, is_settled: bool) -> Arguments:
         if isinstance(X, Mapping):
             return {name: _batch(rows) for name, rows in X.items()}
-        is_dicts = isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
-        if is_dicts and not all(map(_is_cell, X[0].values())):
+        if (frame := tables.as_frame(X)) is not None:
+            if frame.schema.dtypes() == [nw.String]:
+                return {"": next(frame.iter_columns()).to_list()}
+        elif not (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
+            return {"": _batch(X)}
+        elif not _are_numbers([*X[0].values()]):
             return {name: _batch([_unbatched(x[name]) for x in X]) for name in X[0]}
-        if is_dicts or tables.as_frame(X) is not None:
-            return {"": self._in_order(tables.read_rows(X), is_settled)}
-        return {"": _batch(X)}
+        return {"": self._in_order(tables.read_rows(X), is_settled)}
 
     def _in_order(self, table: Table, is_settled: bool) -> np.ndarray:
         """Named numbers, as a `network` of the user's gets them."""
@@ -131,8 +140,15 @@ class Backbone:
         return np.nan_to_num(dense(columns.to_predict(table, is_fixed=True)))
 
 
-def _is_cell(value: Any) -> bool:
-    return value is None or (np.isscalar(value) and not isinstance(value, str))
+def _is_array(value: Any) -> bool:
+    return isinstance(value, list) or bool(getattr(value, "ndim", 0))
+
+
+def _are_numbers(values: list[Any]) -> bool:
+    """Of a row's dict. One value may be a text or any object; several may be a CSV's strings."""
+    if len(values) == 1:
+        return isinstance(values[0], numbers.Number | np.bool_) or is_missing(values[0])
+    return not any(map(_is_array, values))
 
 
 def _unbatched(value: Any) -> Any:

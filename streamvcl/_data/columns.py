@@ -89,14 +89,14 @@ class Columns:
                 f"they learned from arrays with rows of shapes {shapes[0]} and {shapes[1]}"
             )
         readings = dict(other._readings)
-        for name in (name for name in other.names if name in self.slots):
+        for name in (self.slots | self._readings).keys() & (other.slots | other._readings):
             ours, theirs = (each._readings.get(name, NUMBERS) for each in (self, other))
             if ours.kind != theirs.kind:
                 raise ValueError(
                     f"feature {name!r} is a {ours.kind.name.lower()} in one and a "
                     f"{theirs.kind.name.lower()} in another. {kinds.AS_CODES}"
                 )
-            if ours != theirs:
+            if ours != theirs:  # each has had one word, or one has had more
                 readings[name] = LEVELS
         names = [name for name in other.names if name not in self.slots]
         if len(self.slots) + len(names) > MAX_FEATURES:

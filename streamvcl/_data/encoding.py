@@ -58,11 +58,13 @@ class Encoding(Generic[T]):
         self.backbone, shape = backbone, columns.row_shape
         self._limit = count_outputs(shape) if count_outputs and shape else None
 
-    def read_row(self, x: Any) -> Table:
-        return self.backbone.read([x], self.has_rows) if self.backbone else tables.read_row(x)
+    def read_row(self, x: Any, to_learn: bool = False) -> Table:
+        return self.read_rows([x], to_learn) if self.backbone else tables.read_row(x)
 
-    def read_rows(self, X: Any) -> Table:
-        return self.backbone.read(X, self.has_rows) if self.backbone else tables.read_rows(X)
+    def read_rows(self, X: Any, to_learn: bool = False) -> Table:
+        if self.backbone:
+            return self.backbone.read(X, self.has_rows, to_learn)
+        return tables.read_rows(X)
 
     def is_row(self, X: Any) -> bool:
         return self.backbone.is_row(X) if self.backbone else isinstance(X, Mapping)

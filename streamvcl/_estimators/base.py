@@ -57,7 +57,10 @@ class ContinualEstimator(base.Estimator, Generic[T]):
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0, *, task: Hashable = None) -> None:
         """Buffer a row, and update if it ends a chunk. A row of weight 0 is ignored."""
-        table, targets = self._encoding.read_row(x), [self._encoding.targets.read_one(y)]
+        table, targets = (
+            self._encoding.read_row(x, to_learn=True),
+            [self._encoding.targets.read_one(y)],
+        )
         if task is None and type(w) is float and w == 1:  # most calls, in short
             self._engine.add(self._encoding.encode(table, targets, UNIT_WEIGHT, None))
         elif rows := self._encode(table, targets, w, task):
@@ -68,7 +71,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
 
         `task`, for all rows or for each, selects a head. Give it in every call, or in none.
         """
-        table = self._encoding.read_rows(X)
+        table = self._encoding.read_rows(X, to_learn=True)
         if rows := self._encode(table, self._encoding.targets.read(y, len(table.values)), w, task):
             self._engine.add(rows)
 
@@ -89,7 +92,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         """Each row's `total`, `aleatoric` and `epistemic` entropy in nats. A dict is one row."""
         encoding = self._encoding
         table = encoding.read_row(X) if encoding.is_row(X) else encoding.read_rows(X)
-        likelihood, snapshot = self._engine.likelihood, self._engine.state.snapshot
+        likelihood, snapshot = self._engine.likelihood, self._engine.answering
         parts = self._predict(table, task, likelihood.uncertainty)
         tasks = vectors.read_tasks(task, len(parts)) or [None] * len(parts)
         learned = encoding.targets.heads.tasks_of(likelihood.outputs) if snapshot else set()

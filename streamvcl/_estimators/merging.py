@@ -13,7 +13,7 @@ Model = TypeVar("Model", bound=ContinualEstimator[Any])
 
 
 def merge(models: Iterable[Model]) -> Model:
-    """A new model, equal up to rounding to one that learned all their rows, pending ones too.
+    """A new model, equal up to rounding to one that learned all their rows and was flushed.
 
     They must use the analytic method, with one seed, width and backbone. Their classes, columns
     and scales may differ. Other settings are the first model's. A row that two of them learned
@@ -73,7 +73,7 @@ def blank(model: Model) -> Model:
 
 def _add(whole: Model, part: Model) -> None:
     ours, theirs = _identity(whole), _identity(part)
-    for name in (name for name in ours if ours[name] != theirs[name]):
+    if name := next((name for name in ours if ours[name] != theirs[name]), None):
         raise ValueError(
             f"their {name}s differ, and so their features do. Give all the same {name} at the start"
         )

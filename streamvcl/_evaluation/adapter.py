@@ -28,13 +28,17 @@ class Item(NamedTuple):
 
     @property
     def is_row(self) -> bool:
-        return isinstance(self.x, Mapping | str)
+        """By its label, since a backbone's row may be an array, and its batch a dict."""
+        if isinstance(self.y, tuple):
+            return isinstance(self.x, Mapping | str)
+        return not isinstance(self.y, list) and not np.ndim(self.y)
 
     @property
     def labels(self) -> list[Hashable]:
         if self.is_row:
             return [self.y]
-        rows = self.x.shape[0] if hasattr(self.x, "shape") else len(self.x)
+        counted = self.y if isinstance(self.x, Mapping) else self.x
+        rows = counted.shape[0] if hasattr(counted, "shape") else len(counted)
         return vectors.read_labels(self.y, rows)
 
     def rows(self) -> Iterator["Item"]:
@@ -64,7 +68,8 @@ class Adapter:
         """The item whole if the model can take it so, or else its rows."""
         if item.is_row:
             return [item]
-        if hasattr(self.model, "predict_proba") and np.ndim(item.x) > 1:  # it reads arrays too
+        reads_arrays = hasattr(self.model, "predict_proba")
+        if reads_arrays and (isinstance(item.x, Mapping) or np.ndim(item.x) > 1):
             return [item]
         steps = (
             self.model.steps.values() if isinstance(self.model, compose.Pipeline) else [self.model]

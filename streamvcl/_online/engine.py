@@ -76,6 +76,11 @@ class Engine:
     def likelihood(self) -> Likelihood:
         return (self.state.snapshot or self.learner).likelihood
 
+    @property
+    def answering(self) -> Snapshot | None:
+        """The last snapshot, or a preview of the next."""
+        return self._previewed()[0].snapshot
+
     def add(self, rows: Rows) -> None:
         self.pending.add(rows)
         if self.pending.size >= self._next_stop:

@@ -36,7 +36,7 @@ class Sums(NamedTuple):
     """About 0, so that any two can be added."""
 
     rows: float
-    features: Tensor  # sum w f
+    linear: Tensor  # sum w f
     products: tuple[Tensor, ...]  # sum w f f^T, in bands that end at the diagonal
     crossed: Tensor  # sum w f y^T
     targets: Tensor  # sum w y; each y is one-hot
@@ -53,12 +53,12 @@ class Sums(NamedTuple):
         a, b = self.with_outputs(outputs), other.with_outputs(outputs)
         products = tuple(map(torch.add, a.products, b.products))
         crossed, targets = a.crossed + b.crossed, a.targets + b.targets
-        return type(self)(a.rows + b.rows, a.features + b.features, products, crossed, targets)
+        return type(self)(a.rows + b.rows, a.linear + b.linear, products, crossed, targets)
 
     def times(self, share: float) -> Self:
         products = tuple(share * band for band in self.products)
         crossed, targets = share * self.crossed, share * self.targets
-        return type(self)(share * self.rows, share * self.features, products, crossed, targets)
+        return type(self)(share * self.rows, share * self.linear, products, crossed, targets)
 
     def with_outputs(self, count: int, places: np.ndarray | None = None) -> Self:
         """Widened to `count` outputs, among which its own are the first, or have these `places`."""
@@ -70,15 +70,15 @@ class Sums(NamedTuple):
 
     def solved(self, rng: np.random.Generator) -> Solution:
         """The prior's strength follows the ratio of noise to signal, which a small pilot finds."""
-        units = min(BAND * (1 + int(UNITS_PER_ROW * self.rows / BAND)), len(self.features))
-        noise = normal(rng, (units, PROBES), self.features.device).double() / PROBES**0.5
+        units = min(BAND * (1 + int(UNITS_PER_ROW * self.rows / BAND)), len(self.linear))
+        noise = normal(rng, (units, PROBES), self.linear.device).double() / PROBES**0.5
         signal = min(max(self._solved(noise[: 1 + units // 4], PILOT_RIDGE).explained, 0.1), 0.9)
         return self._solved(noise, RIDGE * (1 - signal) / signal)
 
     def _solved(self, noise: Tensor, ridge: float) -> Solution:
         """For as many units as `noise` has rows."""
         units, weight = len(noise), self.targets.sum()
-        centre, means = self.features[:units] / weight, self.targets / weight
+        centre, means = self.linear[:units] / weight, self.targets / weight
         C = self.crossed[:units] - centre.outer(self.targets)
         P = centre.outer(-weight * centre)
         for i, band in zip(range(0, units, BAND), self.products, strict=False):

@@ -191,7 +191,7 @@ RECORDS = {
         Sums,
         {
             "rows": "rows",
-            "features": "features",
+            "features": "linear",
             "products": "products",
             "crossed": "crossed",
             "targets": "targets",

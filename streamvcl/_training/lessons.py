@@ -26,7 +26,7 @@ def lifted(chunk: Rows, totals: np.ndarray, past: float) -> Rows:
     weights, totals = np.bincount(chunk.y, chunk.w, classes), resized(totals, classes)
     is_new = (weights > totals)[chunk.y]
     runs = np.cumsum(~is_new)  # the rows of one run share a number
-    is_lesson = is_new & (np.bincount(runs, is_new)[runs] >= min(RUN, len(chunk)))
+    is_lesson = is_new & (np.bincount(runs, is_new)[runs] >= RUN)
     if not is_lesson.any():
         return chunk
     usual = LIFT * (min(past, totals.sum()) + weights.sum()) / np.count_nonzero(totals + weights)
