@@ -142,6 +142,7 @@ def images(data, validation):
     backbone = Remembering(torch.nn.Sequential(*prepare, resnet))
     (X, y), (tests, labels) = _files.cifar100(data)
     by_class = np.argsort(y, kind="stable").reshape(100, -1)
+    by_class = np.random.default_rng(0).permuted(by_class, axis=1)  # a file may sort a class
     if validation:
         tests, labels = X[by_class[:, -25:].ravel()], y[by_class[:, -25:].ravel()]
     X, y = X[by_class[:, :IMAGES_PER_CLASS].ravel()], y[by_class[:, :IMAGES_PER_CLASS].ravel()]
