@@ -9,7 +9,7 @@ from helpers import dicts, fingerprint, spy_on_objectives
 
 from streamvcl import ContinualClassifier
 from streamvcl._shared.rows import Rows
-from streamvcl._training.lessons import LIFT, lifted
+from streamvcl._training.lessons import LIFT, REMINDER, lifted
 
 BOTH = pytest.mark.parametrize(
     "arguments", [{}, {"method": "analytic", "network": (512,)}], ids=["default", "analytic"]
@@ -82,6 +82,23 @@ def test_a_long_tail_of_classes_does_not_cost_an_update_each(monkeypatch):
         model.predict_one(x)
         model.learn_one(x, label)
     assert 5 < len(updates) < 50
+
+
+def test_a_new_class_and_the_replay_beside_it_weigh_more_than_with_a_known_class(monkeypatch):
+    start = ContinualClassifier((8,), chunk_size=10**6, seed=0)
+    start.learn_many(*rows(np.tile(np.arange(4), 100)))
+    start.flush()
+    updates = spy_on_objectives(monkeypatch)
+    for label in (3, 4):
+        model = copy.deepcopy(start)
+        model.learn_many(*rows(np.full(10, label)))
+        model.flush()
+    known, new = updates
+    assert float(known.chunk.w.sum()) == 10
+    assert float(new.chunk.w.sum()) > 50
+    gained = float(new.replayed.w.sum() - known.replayed.w.sum())
+    assert gained == pytest.approx(REMINDER * len(new.replayed.w), rel=1e-3)
+    assert gained > 400
 
 
 def test_only_a_lesson_is_lifted_and_a_rare_class_keeps_its_rate():

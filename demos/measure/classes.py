@@ -159,7 +159,8 @@ def images(data, validation):
     probe = max(probes, key=lambda probe: probe.fit(F[~held], y[~held]).score(F[held], y[held]))
     runs = defaultdict(list, {"joint linear probe": [scores(probe.fit(F, y), T, labels)]})
     for seed in SEEDS:
-        for name, model in ours(seed, backbone=backbone).items():
+        wide = ContinualClassifier((8192,), "analytic", backbone=backbone, replay=0, seed=seed)
+        for name, model in (ours(seed, backbone=backbone) | {"analytic, 8,192": wide}).items():
             model.learn_many(X, y)
             runs[name].append(scores(model, tests, labels))
         for name, model in baselines(seed, F, y).items():
