@@ -11,9 +11,7 @@ from streamvcl import ContinualClassifier
 from streamvcl._shared.rows import Rows
 from streamvcl._training.lessons import LIFT, REMINDER, lifted
 
-BOTH = pytest.mark.parametrize(
-    "arguments", [{}, {"method": "analytic", "network": (512,)}], ids=["default", "analytic"]
-)
+ANALYTIC = {"method": "analytic", "network": (512,)}
 CENTRES = np.random.default_rng(0).normal(size=(300, 64))
 
 
@@ -29,8 +27,14 @@ def score(model, classes):
     return np.mean(model.predict_many(X) == y)
 
 
-@pytest.mark.learns
-@BOTH
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        pytest.param({}, id="default"),  # its short-term evidence can pass with no update
+        pytest.param({"short_term": False}, id="network alone", marks=pytest.mark.learns),
+        pytest.param(ANALYTIC, id="analytic", marks=pytest.mark.learns),
+    ],
+)
 @pytest.mark.parametrize("is_shuffled", [False, True])
 def test_ten_rows_teach_a_class(arguments, is_shuffled):
     model, old, new = ContinualClassifier(**arguments, seed=0), np.arange(8), np.arange(8, 11)
@@ -56,7 +60,7 @@ def test_forty_classes_in_turn_are_all_kept():
     assert score(model, classes) > 0.9
 
 
-@BOTH
+@pytest.mark.parametrize("arguments", [{}, ANALYTIC], ids=["default", "analytic"])
 def test_a_preview_depends_on_the_rows_alone(arguments):
     start = ContinualClassifier(**arguments, seed=0)
     start.learn_many(*rows(np.tile(np.arange(3), 100)))
