@@ -1,4 +1,5 @@
 import doctest
+import os
 import struct
 from pathlib import Path
 
@@ -21,6 +22,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for the workers and subprocesses, which share the cores
 
 
 def pytest_runtest_setup(item):
