@@ -1,9 +1,10 @@
-"""A Bayesian neural classifier for endless streams, as a River estimator."""
+"""A Bayesian neural classifier and regressor for endless streams, as River estimators."""
 
 from streamvcl import _moved, methods, parts  # noqa: F401
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.merging import merge
 from streamvcl._estimators.pipelines import flush, predict_uncertainty
+from streamvcl._estimators.regressor import ContinualRegressor
 from streamvcl._evaluation.results import Evaluation
 from streamvcl._evaluation.scoring import evaluate
 from streamvcl._evaluation.sweep import Sweep, sweep
@@ -14,6 +15,7 @@ from streamvcl._training.solvers import PaperSolver, Solver
 
 __all__ = [
     "ContinualClassifier",
+    "ContinualRegressor",
     "Evaluation",
     "PaperSolver",
     "RecentChunks",

@@ -31,18 +31,22 @@ def as_probability_frame(probabilities: np.ndarray, labels: list[Hashable], X: A
     return dataframe.to_native_frame(dict(zip(labels, probabilities.T, strict=True)), like=frame)
 
 
+def as_column(values: np.ndarray, X: Any) -> Any:
+    frame: Any = as_frame(X)
+    if frame is None:
+        return values
+    name = None if frame.implementation.is_pandas_like() else ""
+    return dataframe.to_native_series(values, name=name, like=frame)
+
+
 def as_label_column(probabilities: np.ndarray, labels: list[Hashable], X: Any) -> Any:
     if labels:
         best = label_array(labels)[probabilities.argmax(1)]
     else:
         best = np.full(len(probabilities), None)
     frame: Any = as_frame(X)
-    if frame is None:
-        return best
-    if frame.implementation.is_pandas_like():
-        return dataframe.to_native_series(best, name=None, like=frame)
-    if best.dtype != object:
-        return dataframe.to_native_series(best, name="", like=frame)
+    if frame is None or frame.implementation.is_pandas_like() or best.dtype != object:
+        return as_column(best, X)
     is_mixed = not set(map(type, labels)) <= {str}
     if is_mixed and frame.implementation.is_pyarrow():
         raise ValueError(f"a pyarrow column cannot hold the labels {labels}: pass another frame")

@@ -31,8 +31,11 @@ class Targets(Protocol):
 
     def encode(
         self, values: list[Any], tasks: Sequence[Hashable] | None, limit: int | None
-    ) -> np.ndarray:
-        """Register what is new, within a module's `limit` of outputs, or raise and do not."""
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The `y` and `numbers` of `Rows`.
+
+        It registers what is new, within a module's `limit` of outputs, or raises and does not.
+        """
 
     def include(self, other: Self) -> np.ndarray:
         """Register another model's targets. It returns where each of its outputs now is."""
@@ -66,6 +69,9 @@ class Encoding(Generic[T]):
             return self.backbone.read(X, self.has_rows, to_learn)
         return tables.read_rows(X)
 
+    def read_either(self, X: Any) -> Table:
+        return self.read_row(X) if self.is_row(X) else self.read_rows(X)
+
     def is_row(self, X: Any) -> bool:
         return self.backbone.is_row(X) if self.backbone else isinstance(X, Mapping)
 
@@ -87,16 +93,17 @@ class Encoding(Generic[T]):
         self.check_tasks(tasks)
         columns, limit = self.columns, self._limit
         if self.has_rows and columns.is_routine(table, self.is_fixed):
-            return Rows(columns.arrange(table), self.targets.encode(values, tasks, limit), weights)
+            y, numbers = self.targets.encode(values, tasks, limit)
+            return Rows(columns.arrange(table), y, weights, numbers)
         changes = columns.changes(table, self.is_fixed)
         row_shape = columns.row_shape or table.row_shape
         if self._count_outputs and limit is None:
             row_shape = row_shape or (len(changes.names),)
             limit = self._count_outputs(row_shape)
-        y = self.targets.encode(values, tasks, limit)  # the last step that may refuse
+        y, numbers = self.targets.encode(values, tasks, limit)  # the last step that may refuse
         columns.add(changes, row_shape)
         self._limit, self.has_rows = limit, True
-        return Rows(columns.arrange(table), y, weights)
+        return Rows(columns.arrange(table), y, weights, numbers)
 
     def check_tasks(self, tasks: Sequence[Hashable] | None) -> None:
         if tasks is None and self.targets.heads.tasks:

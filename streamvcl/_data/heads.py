@@ -7,7 +7,8 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
-Output = tuple[Hashable, int]  # a task, and a position in the list of classes
+MAX_OUTPUTS = 4096
+Output = tuple[Hashable, int]  # a task, and a position in the list of classes; 0 for a number
 
 
 class Heads:
@@ -28,14 +29,24 @@ class Heads:
         """The tasks that the first `outputs` belong to. Rows without a task have None."""
         return {task for task, _ in self.outputs[:outputs]} or {None}
 
-    def missing(self, tasks: Sequence[Hashable], classes: Sequence[int]) -> list[Output]:
-        """The outputs that these rows would add, in row order."""
+    def encode(
+        self, tasks: Sequence[Hashable], classes: Sequence[int], limit: int | None
+    ) -> np.ndarray:
+        """Each row's output. New ones are added in row order, within a module's `limit`."""
         needed = (
             (task, position)
             for task, own in dict.fromkeys(zip(tasks, classes, strict=True))
             for position in (*range(self.declared), own)
         )
-        return [output for output in dict.fromkeys(needed) if output not in self.positions]
+        new = [output for output in dict.fromkeys(needed) if output not in self.positions]
+        count, limit = len(self.positions) + len(new), limit or MAX_OUTPUTS
+        if count > limit:
+            raise ValueError(
+                f"task {new[-1][0]!r} brings the heads to {count:,} outputs, one for each class "
+                f"or number of each task, but the network's limit is {limit:,}"
+            )
+        self.add(new)
+        return np.array([self.positions[each] for each in zip(tasks, classes, strict=True)])
 
     def add(self, outputs: Iterable[Output]) -> None:
         for task, position in outputs:

@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from streamvcl._data import vectors
-from streamvcl._data.heads import Heads, Output
+from streamvcl._data.heads import MAX_OUTPUTS, Heads
 
-MAX_CLASSES = 4096
 MAX_FRACTIONAL_CLASSES = 100
 USUAL_WHOLE_CLASSES = 100
 
@@ -38,11 +37,11 @@ class Labels:
 
     def encode(
         self, values: list[Hashable], tasks: Sequence[Hashable] | None, limit: int | None
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, None]:
         positions = self.positions
         is_routine = len(values) == 1 and values[0] in positions
         if is_routine and tasks is None and (limit is None or len(positions) <= limit):
-            return np.array([positions[values[0]]])
+            return np.array([positions[values[0]]]), None
         new = [label for label in dict.fromkeys(values) if label not in positions]
         self._check_classes(new, limit)
         positions = self._with(new) if new else positions
@@ -50,21 +49,20 @@ class Labels:
         if new and self._whole(self.positions) <= USUAL_WHOLE_CLASSES < self._whole(positions):
             warnings.warn(
                 f"more than {USUAL_WHOLE_CLASSES} labels are whole numbers, and each is a class. "
-                "A count or an amount needs a regressor. If they are classes, declare classes=",
+                "A count or an amount needs a ContinualRegressor. If they are classes, declare "
+                "classes=",
                 stacklevel=5,
             )
-        if tasks is not None:
-            self._add_outputs(self.heads.missing(tasks, y), limit)
-            y = [self.heads.positions[output] for output in zip(tasks, y, strict=True)]
+        outputs = np.array(y, np.int64) if tasks is None else self.heads.encode(tasks, y, limit)
         self.positions = positions
-        return np.array(y, np.int64)
+        return outputs, None
 
     def include(self, other: Self) -> np.ndarray:
         """Add another model's classes and heads. It returns where each of its outputs now is."""
         classes, outputs = other.classes, other.heads.outputs
         if not outputs:
-            return self.encode(classes, None, None)
-        return self.encode([classes[i] for _, i in outputs], [task for task, _ in outputs], None)
+            return self.encode(classes, None, None)[0]
+        return self.encode([classes[i] for _, i in outputs], [t for t, _ in outputs], None)[0]
 
     def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
         return self.heads.select(outputs, tasks, len(self.positions))
@@ -77,15 +75,6 @@ class Labels:
     def _with(self, new: Sequence[Hashable]) -> dict[Hashable, int]:
         return self.positions | {label: i for i, label in enumerate(new, len(self.positions))}
 
-    def _add_outputs(self, new: list[Output], module_outputs: int | None) -> None:
-        count, limit = len(self.heads.positions) + len(new), module_outputs or MAX_CLASSES
-        if count > limit:
-            raise ValueError(
-                f"task {new[-1][0]!r} brings the heads to {count:,} outputs, one for each class "
-                f"of each task, but the network's limit is {limit:,}"
-            )
-        self.heads.add(new)
-
     def _check_classes(self, new: Sequence[Hashable], outputs: int | None) -> None:
         count = len(self.positions) + len(new)
         if outputs is not None and count > outputs:
@@ -93,9 +82,9 @@ class Labels:
                 f"label {[*self.positions, *new][outputs]!r} makes {outputs + 1} classes, but the "
                 f"network has {outputs} outputs and a module cannot grow"
             )
-        if count > MAX_CLASSES:
+        if count > MAX_OUTPUTS:
             raise ValueError(
-                f"label {new[-1]!r} passes the limit of {MAX_CLASSES:,} classes. "
+                f"label {new[-1]!r} passes the limit of {MAX_OUTPUTS:,} classes. "
                 "Is the label an id or a continuous target?"
             )
         if any(map(_is_fractional, new)) and (
@@ -103,7 +92,7 @@ class Labels:
         ):
             raise ValueError(
                 f"label {new[-1]!r} passes the limit of {MAX_FRACTIONAL_CLASSES} classes that are "
-                "fractional numbers. A continuous target needs a regressor"
+                "fractional numbers. A continuous target needs a ContinualRegressor"
             )
 
 

@@ -37,7 +37,7 @@ def read_classes(classes: Iterable[Any]) -> list[Hashable]:
 
 
 def read_labels(y: Any, rows: int, name: str = "y", what: str = "label") -> list[Hashable]:
-    labels = _column(y, name, rows)
+    labels = read_column(y, name, rows)
     is_plain = set(map(type, labels)) <= PLAIN_LABELS
     return labels if is_plain else [read_label(label, what) for label in labels]
 
@@ -57,14 +57,14 @@ def read_weights(w: Any, rows: int) -> np.ndarray:
     if type(w) is float and 0 <= w <= HEAVIEST:
         return np.array([w] * rows, np.float32)
     is_single = np.ndim(w) == 0
-    weights = [w.item() if hasattr(w, "item") else w] if is_single else _column(w, "w", rows)
+    weights = [w.item() if hasattr(w, "item") else w] if is_single else read_column(w, "w", rows)
     for weight in weights:
         if not isinstance(weight, numbers.Real) or not 0 <= float(weight) <= HEAVIEST:
             raise ValueError(f"a weight must be a non-negative number up to 1e12, not {weight!r}")
     return np.array(weights * rows if is_single else weights, np.float32)
 
 
-def _column(values: Any, name: str, rows: int) -> list[Any]:
+def read_column(values: Any, name: str, rows: int) -> list[Any]:
     """From a series, list or array, or a table of one column."""
     if (frame := as_frame(values)) is not None and len(frame.columns) == 1:
         column = next(frame.iter_columns()).to_list()

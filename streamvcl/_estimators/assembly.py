@@ -1,7 +1,7 @@
 """Builds what learns from the checked settings."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 
@@ -14,9 +14,25 @@ from streamvcl._networks.one_hot import OneHot
 from streamvcl._networks.perceptron import Perceptron
 from streamvcl._networks.random_features import RandomFeatures
 from streamvcl._online.engine import Options
+from streamvcl._online.number_layer import NumberMixes
+from streamvcl._online.short_term import ShortTerm
 from streamvcl._shared.devices import resolve_device
 from streamvcl._training.exact import WIDTH, ExactLearner
 from streamvcl._training.learner import Learner
+from streamvcl._training.solvers import Solver
+
+
+class Problem(NamedTuple):
+    """What differs between the estimators, beside their targets and likelihood."""
+
+    depth: int  # of the default perceptron
+    solver: Solver  # the default
+    short_term: ShortTerm  # before any row
+    needs_snapshot: bool
+
+
+CLASSIFICATION = Problem(1, Solver(), ShortTerm(), needs_snapshot=False)
+REGRESSION = Problem(2, Solver(epochs=24, min_steps=60, batch_size=128, replay_batch_size=128), ShortTerm(NumberMixes()), needs_snapshot=True)
 
 
 def module(settings: Settings) -> ModuleNetwork | None:
@@ -32,6 +48,7 @@ def frozen(settings: Settings) -> Frozen | None:
 
 
 def learner(
+    problem: Problem,
     settings: Settings,
     module: ModuleNetwork | None,
     encoding: Encoding[Any],
@@ -48,7 +65,7 @@ def learner(
             features, OneHot(likelihood.outputs), heads, settings.samples, seed, device_for
         )
     built = Learner(
-        network=module or Perceptron(widths),
+        network=module or Perceptron(widths, problem.depth),
         likelihood=likelihood,
         heads=heads,
         kinds=columns.kinds,
@@ -62,7 +79,7 @@ def learner(
     return built if built.replay else built.without_replay()
 
 
-def options(settings: Settings) -> Options:
-    given = Options(*(getattr(settings, name) for name in Options._fields))
+def options(problem: Problem, settings: Settings) -> Options:
+    given = Options(*(getattr(settings, name) for name in Options._fields[:-1]), problem.needs_snapshot)
     # Both would make an exact posterior's answers depend on the order of the rows.
     return given._replace(short_term=False, detect_drift=False) if settings.is_exact else given

@@ -35,6 +35,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
     _ARGUMENTS: ClassVar[tuple[str, ...]] = tuple(
         n for n in Settings.model_fields if n != "composition"
     )
+    _PROBLEM: ClassVar[assembly.Problem]
     network: Any
     backbone: nn.Module | None
     device: str | torch.device
@@ -46,14 +47,14 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             arguments["categorical"] = vectors.read_classes(names)
         for name, value in arguments.items():
             setattr(self, name, value)  # where River's clone and repr look for them
-        self._checked_settings = settings = Settings.of(arguments)
+        self._checked_settings = settings = Settings.of(arguments, self._PROBLEM.solver)
         module = assembly.module(settings)
         columns = Columns.declaring(settings.categorical or ())
         counter, frozen = module.count_outputs if module else None, assembly.frozen(settings)
         backbone = Backbone(frozen) if frozen else None
         self._encoding = Encoding(columns, targets, counter, backbone=backbone)
-        learner = assembly.learner(settings, module, self._encoding, likelihood)
-        self._engine = Engine(assembly.options(settings), learner, State(), Pending([]))
+        learner = assembly.learner(self._PROBLEM, settings, module, self._encoding, likelihood)
+        self._engine = Engine(assembly.options(self._PROBLEM, settings), learner, State(short_term=self._PROBLEM.short_term), Pending([]))
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0, *, task: Hashable = None) -> None:
         """Buffer a row, and update if it ends a chunk. A row of weight 0 is ignored."""
@@ -89,9 +90,9 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self._engine.flush()
 
     def predict_uncertainty(self, X: Any, *, task: Any = None) -> Uncertainty:
-        """Each row's `total`, `aleatoric` and `epistemic` entropy in nats. A dict is one row."""
+        """Each row's `total`, `aleatoric` and `epistemic` part. A dict is one row."""
         encoding = self._encoding
-        table = encoding.read_row(X) if encoding.is_row(X) else encoding.read_rows(X)
+        table = encoding.read_either(X)
         likelihood, snapshot = self._engine.likelihood, self._engine.answering
         parts = self._predict(table, task, likelihood.uncertainty)
         tasks = vectors.read_tasks(task, len(parts)) or [None] * len(parts)
@@ -107,11 +108,11 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         encoding, tasks = self._encoding, vectors.read_tasks(task, len(table.values))
         encoding.check_tasks(tasks)
         x, targets = encoding.columns.to_predict(table, encoding.is_fixed), encoding.targets
-        parts = []
+        parts, has_heads = [], bool(targets.heads.tasks)
         for start in range(0, len(x) or 1, ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)
-            outputs = self._engine.predict(x[part], targets.outputs)
-            if tasks is not None and targets.heads.tasks:
+            outputs = self._engine.predict(x[part], targets.outputs + has_heads)  # one is blank
+            if tasks is not None and has_heads:
                 outputs = targets.select(outputs, tasks[part])
             parts.append(summarise(outputs))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -193,10 +194,10 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self._encoding = read("encoding", count_outputs=counter, frozen=frozen)
         if frozen and not self._encoding.backbone:
             raise ValueError("the model has no backbone, so backbone must not be passed")
-        learner = assembly.learner(settings, module, self._encoding, read("likelihood"))
+        learner = assembly.learner(self._PROBLEM, settings, module, self._encoding, read("likelihood"))
         state, pending = read("progress", predictor=learner.predictor), read("pending")
         pending = Pending([pending] if pending else [])
-        self._engine = Engine(assembly.options(settings), learner, state.placed(learner), pending)
+        self._engine = Engine(assembly.options(self._PROBLEM, settings), learner, state.placed(learner), pending)
 
     @property
     def _raw_memory_usage(self) -> int:

@@ -12,6 +12,7 @@ from streamvcl._data import vectors
 from streamvcl._data.answers import as_label_column, as_probability_frame, label_array
 from streamvcl._data.heads import Heads
 from streamvcl._data.labels import Labels
+from streamvcl._estimators import assembly
 from streamvcl._estimators.base import ContinualEstimator, Row
 from streamvcl._networks.likelihoods import Categorical
 from streamvcl._training.replay import RecentChunks
@@ -76,6 +77,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
 
     """
 
+    _PROBLEM = assembly.CLASSIFICATION
     _ARGUMENTS = (*ContinualEstimator._ARGUMENTS, "classes")
 
     def __init__(

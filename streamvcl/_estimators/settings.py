@@ -17,7 +17,7 @@ from pydantic import (
 from torch import nn
 
 from streamvcl import methods
-from streamvcl._online.short_term import MOST_ROWS
+from streamvcl._online.layer import MOST_ROWS
 from streamvcl._shared.config import Config
 from streamvcl._shared.devices import resolve_device
 from streamvcl._training.exact import MOST_WIDTH
@@ -69,9 +69,10 @@ class Settings(Config):
     seed: Whole = Field(description="an integer from 0 up or None")
 
     @classmethod
-    def of(cls, arguments: dict[str, Any]) -> Self:
+    def of(cls, arguments: dict[str, Any], solver: Solver | None = None) -> Self:
+        """`solver` is the default, for a method that a `Solver` can fit."""
         try:
-            return cls.model_validate({"composition": None} | arguments)
+            return cls.model_validate({"composition": None} | arguments, context=solver)
         except ValidationError as errors:
             error = errors.errors()[0]  # a union has one for each of its members
             name, cause = str(error["loc"][0]), error.get("ctx", {}).get("error")
@@ -143,7 +144,8 @@ class Settings(Config):
                 f"solver must be a {kinds[0].__name__} for {info.data['method']!r}: Solver finds "
                 "variances in closed form, and PaperSolver by steps, one for each weight or unit"
             )
-        return kinds[0]() if solver is None else solver
+        default = info.context if isinstance(info.context, kinds) else kinds[0]()
+        return default if solver is None else solver
 
     @field_validator("categorical")
     @classmethod

@@ -1,7 +1,7 @@
 """The likelihood of a target given the network's outputs. An estimator passes one in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,18 +13,29 @@ from torch.nn import functional
 from streamvcl._shared.compiled import compiled
 from streamvcl._shared.layout import pad
 from streamvcl._shared.randomness import normal
+from streamvcl._shared.rows import Rows, as_wide_as
 
 
 class Uncertainty(NamedTuple):
-    """Entropies in nats, one per row: total = aleatoric + epistemic."""
+    """One per row: total = aleatoric + epistemic.
+
+    A classifier's are entropies in nats, and a regressor's are variances.
+    """
 
     total: np.ndarray
     aleatoric: np.ndarray  # what remains if the weights are known
     epistemic: np.ndarray  # what more data could remove
 
 
+class Outputs(NamedTuple):
+    """What a snapshot makes of some rows."""
+
+    sampled: np.ndarray  # samples by rows by outputs
+    traits: Callable[[], np.ndarray]  # rows by their last hidden layer and columns, on demand
+
+
 class Likelihood(Protocol):
-    """An immutable tuple. It trains on tensors, and predicts from arrays of sampled outputs."""
+    """An immutable value. It trains on tensors, and makes answers of sampled outputs."""
 
     @property
     def outputs(self) -> int:
@@ -32,6 +43,22 @@ class Likelihood(Protocol):
 
     def covering(self, y: np.ndarray, heads: Sequence[int] = ()) -> Self:
         """Grown to take these targets. `heads` has each output's task, if there are tasks."""
+
+    def adapted(
+        self, chunk: Rows, test: Callable[[Rows], Outputs] | None
+    ) -> tuple[Self, np.ndarray | None]:
+        """With its own parameters moved to suit a chunk, on which it may `test` the last snapshot.
+
+        If that changed the outputs' units, also the factors that they need to mean what they did.
+        """
+
+    def restarted(self) -> Self:
+        """With those parameters open again."""
+
+    # For an update.
+
+    def targets(self, rows: Rows) -> np.ndarray:
+        """The `y` of the next three."""
 
     def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
         """-log p(y | outputs) of each row."""
@@ -43,6 +70,26 @@ class Likelihood(Protocol):
         self, outputs: Tensor, y: Tensor, smoothing: float, rng: np.random.Generator
     ) -> Tensor:
         """A random g per row, with mean zero and the loss's Hessian as its covariance."""
+
+    # For changes of concept.
+
+    @property
+    def tolerance(self) -> float:
+        """An error or a difference counts if it is larger."""
+
+    def errors(self, outputs: np.ndarray, rows: Rows, is_current: np.ndarray) -> np.ndarray:
+        """The size of each row's, from one network. `is_current` marks the outputs in use lately."""
+
+    def differences(self, rows: Rows, others: Rows) -> np.ndarray:
+        """Between their targets, pair by pair."""
+
+    # For predictions.
+
+    def answers(self, outputs: Outputs, count: int) -> np.ndarray:
+        """Something by rows by `count` outputs, in float64. The rest read that."""
+
+    def blank(self, rows: int, count: int) -> np.ndarray:
+        """The answers before anything is learned."""
 
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         """Each row's prediction, averaged over the samples."""
@@ -67,6 +114,15 @@ class Categorical(NamedTuple):
         outputs = max(self.outputs, int(y.max()) + 1)
         return type(self)(outputs, torch.tensor(heads[:outputs], device="cpu") if heads else None)
 
+    def adapted(self, chunk: Rows, test: Callable[[Rows], Outputs] | None) -> tuple[Self, None]:
+        return self, None
+
+    def restarted(self) -> Self:
+        return self
+
+    def targets(self, rows: Rows) -> np.ndarray:
+        return rows.y
+
     def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
         return functional.cross_entropy(self._logits(outputs, y), y, reduction="none")
 
@@ -82,6 +138,25 @@ class Categorical(NamedTuple):
         p = self._logits(outputs, y).softmax(1).lerp_(uniform, smoothing)
         root = p.sqrt().mul_(normal(rng, p.shape, p.device).sign_())
         return pad(root - p * root.sum(1, keepdim=True), *outputs.shape)  # diag(p) - p p^T
+
+    @property
+    def tolerance(self) -> float:
+        return 0.5
+
+    def errors(self, outputs: np.ndarray, rows: Rows, is_current: np.ndarray) -> np.ndarray:
+        """To predict a class that has been absent lately is to remember it, and is no error."""
+        logits = np.where(is_current, as_wide_as(outputs, len(is_current)), -np.inf)
+        return 1.0 * (logits.argmax(1) != rows.y)
+
+    def differences(self, rows: Rows, others: Rows) -> np.ndarray:
+        return 1.0 * (rows.y != others.y)
+
+    def answers(self, outputs: Outputs, count: int) -> np.ndarray:
+        """Each sample's logits."""
+        return as_wide_as(outputs.sampled, count).astype(float, order="C")
+
+    def blank(self, rows: int, count: int) -> np.ndarray:
+        return np.zeros((1, rows, count))
 
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         return np.add.reduce(softmax(outputs)) / len(outputs)

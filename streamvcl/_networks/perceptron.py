@@ -52,13 +52,15 @@ class Perceptron:
     starts_with_product = True
     features = None
 
-    def __init__(self, hidden: tuple[int, ...] | None) -> None:
-        self.hidden = hidden
+    def __init__(self, hidden: tuple[int, ...] | None, depth: int = 1) -> None:
+        """Without `hidden` widths, there are `depth` layers of a width that suits the inputs."""
+        self.hidden, self.depth = hidden, depth
 
     def layout(self, inputs: InputSummary, outputs: int, before: Layout) -> Layout:
         hidden = self.hidden
         if hidden is None:
             hidden = (max(128 if inputs.is_wide else 64, before[0].rows if before else 0),)
+            hidden += (64,) * (self.depth - 1)
         sizes = pairwise([inputs.width, *hidden, outputs])
         norm = inputs.squared_norm / (SPARSE_LEEWAY if inputs.is_sparse else 1)
         fan_ins = [max(norm, 1.0), *hidden]

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamvcl._coordinates.coordinates import Coordinates
+from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.perceptron import compress
 from streamvcl._shared.rows import Rows, as_wide_as
 
@@ -112,7 +113,7 @@ def inputs_are_new(usual: Moments, newest: Moments) -> bool:
     return bool((shifts > SHIFTED**2).any() or z2.sum() > OUTLYING * newest.errors * len(z2))
 
 
-def contradictions(rows: Rows, past: Rows, coordinates: Coordinates) -> np.ndarray:
+def contradictions(rows: Rows, past: Rows, likelihood: Likelihood, coordinates: Coordinates) -> np.ndarray:
     """For each row that lies among `past` rows, 1 if its label differs from its neighbour's, less
     1 if that neighbour's differs from its own neighbour's, as noise makes it. 0 for the others."""
     past = past[:: math.ceil(len(past) / MOST_NEIGHBOURS)]
@@ -129,5 +130,6 @@ def contradictions(rows: Rows, past: Rows, coordinates: Coordinates) -> np.ndarr
     neighbours = neighbours * is_familiar
     theirs, their_distances = nearest(neighbours, len(past))
     is_familiar &= distances <= FAMILIAR * their_distances + 1e-4
-    labels = past.y[neighbours]
-    return is_familiar * ((rows.y != labels).astype(float) - (past.y[theirs] != labels))
+    own, noise = (likelihood.differences(some, past[neighbours]) for some in (rows, past[theirs]))
+    is_clear = np.maximum(own, noise) > 2 * np.minimum(own, noise) + likelihood.tolerance
+    return is_familiar * is_clear * np.sign(own - noise)

@@ -15,7 +15,6 @@ import numpy as np
 
 from streamvcl._online import alarm
 from streamvcl._online.alarm import Alarm, Moments, cusum, log_ratios
-from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
 from streamvcl._training.snapshot import Snapshot
 
@@ -33,6 +32,17 @@ LONGEST = 3000
 LEADING = 300  # it takes over after leading for this long, by when a glitch is over
 
 
+class Errors(NamedTuple):
+    """A snapshot's, on some rows."""
+
+    sizes: np.ndarray
+    tolerance: float
+
+    @property
+    def wrong(self) -> np.ndarray:
+        return self.sizes > self.tolerance
+
+
 class Retired(NamedTuple):
     """A concept as it was before an alarm."""
 
@@ -45,11 +55,11 @@ class Retired(NamedTuple):
     def mapped(self, change: Callable[[Snapshot], Snapshot]) -> Self:
         return self._replace(snapshot=change(self.snapshot))
 
-    def tested(self, w: np.ndarray, wrong: np.ndarray, incumbents: np.ndarray) -> Self:
+    def tested(self, w: np.ndarray, errors: Errors, incumbents: Errors) -> Self:
         raised = max(self.since.error_rate, self.usual.raised_rate)
-        fit = cusum(self.fit, w * log_ratios(wrong, self.usual.error_rate, raised))
+        fit = cusum(self.fit, w * log_ratios(errors.wrong, self.usual.error_rate, raised))
         return self._replace(
-            fit=min(float(fit[-1]), 2 * DECISIVE), lead=_lead(self.lead, w, wrong, incumbents)
+            fit=min(float(fit[-1]), 2 * DECISIVE), lead=_lead(self.lead, w, errors, incumbents)
         )
 
 
@@ -106,7 +116,7 @@ class Concepts(NamedTuple):
 
         onset = None
         if now.trial is None:
-            heard = self.alarm.observe(incumbent.coordinates.read(rows.x)[1], w, errors)
+            heard = self.alarm.observe(incumbent.coordinates.read(rows.x)[1], w, errors.wrong)
             if isinstance(heard, int):
                 before = Retired(replace(incumbent, buffer=None), self.alarm.usual)
                 now, onset = now._replace(trial=Trial(before)), heard
@@ -120,26 +130,26 @@ class Concepts(NamedTuple):
         return verdict._replace(onset=onset)
 
     def _try(
-        self, incumbent: Snapshot, rows: Rows, w: np.ndarray, errors: np.ndarray, room: int
+        self, incumbent: Snapshot, rows: Rows, w: np.ndarray, errors: Errors, room: int
     ) -> Verdict:
         assert self.trial is not None
         before, newest, contradicted, challenger, lead, leading = self.trial
-        wrong = _errors(before.snapshot, rows, self.labels)
+        befores = _errors(before.snapshot, rows, self.labels)
         evidence = w * before.usual.independence
         outlines = before.snapshot.coordinates.read(rows.x)[1]
-        before = before._replace(since=before.since.plus(outlines, w, wrong, math.inf))
-        before = before.tested(evidence, wrong, errors)
+        before = before._replace(since=before.since.plus(outlines, w, befores.wrong, math.inf))
+        before = before.tested(evidence, befores, errors)
         if before.fit > ACQUITTED:
             return Verdict(self._replace(alarm=Alarm(before.usual), trial=None))
         if before.since.rows > (LONGEST if challenger else UNCHALLENGED):
             return Verdict(self._replace(alarm=Alarm(), trial=None))
 
-        newest = newest.plus(outlines, w, wrong, alarm.FEWEST_ROWS)
+        newest = newest.plus(outlines, w, befores.wrong, alarm.FEWEST_ROWS)
         contradicted *= math.exp(-w.sum() / alarm.FEWEST_ROWS)
         is_relabelled = newest.rows > 0 and not alarm.inputs_are_new(before.usual, newest)
         if not is_relabelled and incumbent.buffer:
             past = incumbent.buffer.rows
-            contradicted += float(w @ alarm.contradictions(rows, past, incumbent.coordinates))
+            contradicted += float(w @ alarm.contradictions(rows, past, before.snapshot.likelihood, incumbent.coordinates))
             is_relabelled = contradicted > CONTRADICTED * newest.rows
 
         if challenger:
@@ -157,7 +167,7 @@ class Concepts(NamedTuple):
         """Shelve the incumbent as it was before any alarm. `usual` is its successor's."""
         old = self.trial.before if self.trial else Retired(incumbent, self.alarm.usual)
         if self.trial and (buffer := incumbent.buffer):
-            agrees = _best(old.snapshot, buffer.rows.x) == buffer.rows.y
+            agrees = ~_errors(old.snapshot, buffer.rows, np.ones(old.snapshot.likelihood.outputs)).wrong
             old = old._replace(snapshot=replace(old.snapshot, buffer=buffer.only(agrees)))
         shelf = (old, *self.shelf)[:SHELF]
         shelf = tuple(
@@ -169,16 +179,12 @@ class Concepts(NamedTuple):
         return type(self)(Alarm(usual), self.labels, None, shelf)
 
 
-def _best(snapshot: Snapshot, x: Matrix) -> np.ndarray:
-    return snapshot.predict(x, snapshot.likelihood.outputs, at_mean=True)[0].argmax(1)
+def _errors(snapshot: Snapshot, rows: Rows, labels: np.ndarray) -> Errors:
+    return Errors(snapshot.errors(rows, labels > 0.5), snapshot.likelihood.tolerance)
 
 
-def _errors(snapshot: Snapshot, rows: Rows, labels: np.ndarray) -> np.ndarray:
-    """To predict a class that has been absent lately is to remember it, and is no error."""
-    logits = snapshot.predict(rows.x, len(labels), at_mean=True)[0]
-    return np.where(labels > 0.5, logits, -np.inf).argmax(1) != rows.y
-
-
-def _lead(start: float, w: np.ndarray, wrong: np.ndarray, incumbents: np.ndarray) -> float:
-    steps = w * (wrong != incumbents) * log_ratios(incumbents, WINNING, 0.5)
+def _lead(start: float, w: np.ndarray, errors: Errors, incumbents: Errors) -> float:
+    gains = incumbents.sizes - errors.sizes
+    disagree = np.abs(gains) > min(errors.tolerance, incumbents.tolerance) / 2
+    steps = w * disagree * log_ratios(gains > 0, WINNING, 0.5)
     return min(float(cusum(start, steps)[-1]), 2 * DECISIVE)

@@ -11,9 +11,10 @@ import numpy as np
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._online.chunks import Pending, chunk_length, default_chunk_size
 from streamvcl._online.concepts import Concepts, Verdict
+from streamvcl._online.layer import Layer
 from streamvcl._online.newcomers import Newcomers
 from streamvcl._online.scales import scale_warnings
-from streamvcl._online.short_term import FOLLOWED_ROWS, Layer, ShortTerm
+from streamvcl._online.short_term import FOLLOWED_ROWS, ShortTerm
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
 from streamvcl._training.learner import Learner
@@ -36,6 +37,7 @@ class Options(NamedTuple):
     shelf_rows: int  # the most of it that retired concepts may hold
     detect_drift: bool
     half_life: float | None
+    needs_snapshot: bool  # votes alone cannot answer, so the first chunk is previewed
 
 
 class State(NamedTuple):
@@ -111,14 +113,15 @@ class Engine:
         return state
 
     def predict(self, x: Matrix, outputs: int) -> np.ndarray:
-        """Samples by rows by `outputs`, in float64."""
+        """The likelihood's answers."""
         if not len(x):
-            return np.zeros((1, 0, outputs))
+            return self.likelihood.blank(0, outputs)
         state, learned = self._previewed()
         snapshot, has_rows = state.snapshot, self.pending.size or state.short_term.voters
-        if self.options.short_term and has_rows and not self.learner.heads:
+        can_blend = has_rows and (snapshot or not self.options.needs_snapshot)
+        if self.options.short_term and can_blend and not self.learner.heads:
             return self._blended(x, (0 if snapshot else x.shape[1], outputs), state, learned)
-        return snapshot.predict(x, outputs) if snapshot else np.zeros((1, len(x), outputs))
+        return snapshot.predict(x, outputs) if snapshot else self.likelihood.blank(len(x), outputs)
 
     def _previewed(self) -> tuple[State, int]:
         newcomers = None if self.learner.heads else self._newcomers
@@ -135,7 +138,7 @@ class Engine:
         layer, (first, last), count = self._layer, self._followed, self.pending.size
         start = max(count - count % MOST_FOLLOWED - FOLLOWED_ROWS, learned)
         if layer is None or layer.shape != shape or first != start:
-            layer, last = Layer(state.short_term, state.snapshot, *shape), start
+            layer, last = state.short_term.layer(state.snapshot, *shape), start
         self._layer = None  # in case of an interrupt
         values = layer.predict(x, self.pending.since(last))
         self._layer, self._followed = layer, (start, count)
@@ -147,6 +150,8 @@ class Engine:
         self._length = max(length * (1 + state.failures), state.examined)
         self._layer, self._followed, self.pending = None, (0, 0), pending
         totals = None if self.options.chunk_size else self.learner.totals(state.snapshot)
+        if self.options.needs_snapshot and not state.snapshot:
+            totals = np.zeros(0)
         self._newcomers, self._preview = None if totals is None else Newcomers(totals), (state, 0)
         self._move_on(state)
 
@@ -186,7 +191,7 @@ class Engine:
                 "the concept changed: %s answers now, and the last posterior is shelved",
                 "a challenger" if onset is None else "an earlier one",
             )
-            fresh = ShortTerm(gate=state.short_term.gate)
+            fresh = state.short_term.restarted()
             return self._commit(after._replace(snapshot=successor, short_term=fresh), self.pending)
         is_challenged = concepts.challenger and not state.concepts.challenger
         if (is_challenged or self._is_novel(snapshot, rows, stop)) and not state.failures:

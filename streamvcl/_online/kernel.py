@@ -1,6 +1,7 @@
 """The per-row arithmetic of short-term evidence, compiled. `short_term` says what it is for.
 
 Each entry point takes rows, their last hidden layer and the mean network's logits, in float32.
+A regressor has one output, and its rows have `numbers`, in the network's units.
 """
 
 import math
@@ -30,6 +31,8 @@ BIAS, SPREAD, TO_LAST, TO_LAST_8, TO_ANY, TO_OLDER, IS_NEARER = range(7)
 NOVELTY = 7  # and 8: each filter's variance for the row
 UNCHANGED = 0.01  # a squared change in a column that is small, in its variances
 
+NO_NUMBERS = np.zeros(0)  # as classes have
+
 
 class Recent(NamedTuple):
     """What the newest rows have left. The kernel writes to it in place."""
@@ -41,6 +44,7 @@ class Recent(NamedTuple):
     moments: np.ndarray  # each column's running mean and variance
     weights: np.ndarray  # W of each filter, classes by features
     covariances: np.ndarray  # P of each filter
+    numbers: np.ndarray = NO_NUMBERS  # of the ring
 
 
 Arrays = tuple[np.ndarray, ...]  # a `Recent`; a plain tuple is several times quicker to pass in
@@ -54,6 +58,7 @@ def follow(
     logits: np.ndarray,
     y: np.ndarray,
     w: np.ndarray,
+    numbers: np.ndarray,
 ) -> None:
     """Learn rows in turn. For a target u, with r = exp(-1 / life), a filter's step is
 
@@ -68,13 +73,15 @@ def follow(
     for i in range(len(x)):
         for c in range(len(p)):
             p[c] = logits[i, c]
-        _softmax(p)
+        if not len(numbers):
+            _softmax(p)
+        value = numbers[i] if len(numbers) else 1.0
         _features(recent.moments, x[i], hidden[i], f)
         for which in range(2):
             gain = 1 / (1 / min(w[i], HEAVIEST) + _variance(P[which], f, Pf))
             r = np.float32(math.exp(-1 / LIVES[which]))
             for c in range(len(p)):
-                target = (c == y[i]) - which * p[c]
+                target = value * (c == y[i]) - which * p[c]
                 step = np.float32(gain * (target - _dot(W[which, c], f)))
                 for j in range(d):
                     W[which, c, j] = r * (W[which, c, j] + step * Pf[j]) + TINY
@@ -84,7 +91,7 @@ def follow(
                     P[which, j, m] = r * r * (P[which, j, m] - k * Pf[m]) + TINY
             for j in range(d):
                 P[which, j, j] += (1 - r * r) * VARIANCES[which] / d
-        _remember(recent, x[i], y[i], w[i])
+        _remember(recent, x[i], y[i], w[i], value)
 
 
 @compiled
@@ -95,6 +102,7 @@ def describe(
     logits: np.ndarray,
     y: np.ndarray,
     w: np.ndarray,
+    numbers: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's scores and cues. If there are labels, it follows each row after scoring it."""
     recent = Recent(*arrays)
@@ -113,7 +121,7 @@ def describe(
             cues[i, NOVELTY + which] = math.log(_variance(recent.covariances[which], f, Pf))
         if len(y):
             row = slice(i, i + 1)
-            follow(arrays, x[row], hidden[row], logits[row], y[row], w[row])
+            follow(arrays, x[row], hidden[row], logits[row], y[row], w[row], numbers[row])
     return scores, cues
 
 
@@ -131,9 +139,9 @@ def blend(
 ) -> None:
     """Follow the first rows, which have labels. For the others, turn each `sampled` network's
     logits into log sum_kinds p(kind) softmax(its mix . scores)."""
-    n = len(y)
-    follow(arrays, x[:n], hidden[:n], logits[:n], y, w)
-    scores, cues = describe(arrays, x[n:], hidden[n:], logits[n:], y[:0], w[:0])
+    n, none = len(y), np.zeros(0)
+    follow(arrays, x[:n], hidden[:n], logits[:n], y, w, none)
+    scores, cues = describe(arrays, x[n:], hidden[n:], logits[n:], y[:0], w[:0], none)
     samples, rows, classes = sampled.shape
     shares, rest, p = np.empty(len(mixes)), np.empty((len(mixes), classes)), np.empty(classes)
     total = np.empty(classes)
@@ -173,24 +181,25 @@ def _vote(recent: Recent, x: np.ndarray, scores: np.ndarray, cues: np.ndarray) -
 
     newest, fast, slow = (counts[0] - 1) % room, 1.0, 1.0
     total, least, least_of_8 = 0.0, math.inf, math.inf
+    numbers, fasts, slows, nears = recent.numbers, 1e-300, 1e-300, 1e-300
     for age in range(count):
         at = newest - age + room * (age > newest)
         label, weight, square = labels[at], weights[at], squares[at] + 1e-4
-        scores[FAST_VOTE, label] += weight * fast
-        scores[SLOW_VOTE, label] += weight * slow
-        scores[NEAREST_VOTE, label] += weight / (square * square * square)
+        value, near = numbers[at] if len(numbers) else 1.0, weight / (square * square * square)
+        scores[FAST_VOTE, label] += value * weight * fast
+        scores[SLOW_VOTE, label] += value * weight * slow
+        scores[NEAREST_VOTE, label] += value * near
+        fasts, slows, nears = fasts + weight * fast, slows + weight * slow, nears + near
         fast, slow = fast * FAST_FADING, slow * SLOW_FADING
         total, least = total + square, min(least, square)
         least_of_8 = least if age < 8 else least_of_8
-    scores[LAST_LABEL, labels[newest]] = 1
-    for vote in range(FAST_VOTE, NEAREST_VOTE + 1):
-        votes = 1e-300
-        for c in range(classes):
-            votes += scores[vote, c]
-        for c in range(classes):
-            scores[vote, c] /= votes
+    scores[LAST_LABEL, labels[newest]] = numbers[newest] if len(numbers) else 1.0
     for c in range(classes):
-        scores[SLOW_VOTE, c] = math.log(scores[SLOW_VOTE, c] + RAREST)  # a prior, so a logarithm
+        scores[FAST_VOTE, c] /= fasts
+        scores[SLOW_VOTE, c] /= slows
+        scores[NEAREST_VOTE, c] /= nears
+        if not len(numbers):  # a prior, so a logarithm
+            scores[SLOW_VOTE, c] = math.log(scores[SLOW_VOTE, c] + RAREST)
 
     mean, last = total / count, squares[newest] + 1e-4
     cues[SPREAD], cues[TO_ANY] = math.log(mean), math.log(least / mean)
@@ -217,10 +226,12 @@ def _features(moments: np.ndarray, x: np.ndarray, hidden: np.ndarray, f: np.ndar
 
 
 @compiled
-def _remember(recent: Recent, x: np.ndarray, label: int, weight: float) -> None:
+def _remember(recent: Recent, x: np.ndarray, label: int, weight: float, value: float) -> None:
     past, labels, weights, counts, moments = recent[:5]
     at = counts[0] % len(labels)
     labels[at], weights[at] = label, weight
+    if len(recent.numbers):
+        recent.numbers[at] = value
     for j in range(len(x)):
         past[j, at] = x[j]
     counts[0] += 1

@@ -71,6 +71,14 @@ class Posterior(NamedTuple):
             tuple(each.grown(block) for each, block in zip(curvature, after, strict=True)),
         )
 
+    def rescaled(self, layout: Layout, factors: np.ndarray) -> Self:
+        """With the last layer's first outputs multiplied by `factors`."""
+        mean = self.mean.clone()
+        layers = [m for m, block in zip(split(mean, layout), layout, strict=True) if block.is_layer]
+        for last in layers[-1:]:
+            last[: len(factors)] *= mean.new_tensor(factors[: len(last), None])
+        return type(self)(mean, self.curvature)
+
     def is_finite(self) -> bool:
         tensors = [self.mean, *(tensor for block in self.curvature for tensor in block)]
         return all(math.isfinite(tensor.sum()) for tensor in tensors)

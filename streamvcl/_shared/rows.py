@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,22 +22,26 @@ class Kind(IntEnum):
 @dataclass(slots=True)
 class Rows:
     x: Matrix  # column j is the feature in slot j, in its own units
-    y: np.ndarray  # int64 positions in the list of classes
+    y: np.ndarray  # int64; the output that each row is about: its class, or a number's head
     w: np.ndarray  # float32 sample weights
+    numbers: Any = None  # a regressor's targets, in float64 and their own units
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, part: slice | np.ndarray) -> Self:
-        return type(self)(self.x[part], self.y[part], self.w[part])
+        numbers = None if self.numbers is None else self.numbers[part]
+        return type(self)(self.x[part], self.y[part], self.w[part], numbers)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Copy `parts` into one block. Older rows lack the newer features."""
+        numbers = [part.numbers for part in parts if part.numbers is not None]
         return cls(
             stack([part.x for part in parts]),
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.w for part in parts]),
+            np.concatenate(numbers) if numbers else None,
         )
 
     def spaced(self, most: int) -> Self:

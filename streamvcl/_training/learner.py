@@ -44,8 +44,8 @@ class Learner:
         t = last.updates + 1 if last else 1
         rng = rng_for(self.seed, Purpose.UPDATE, t)
         with self.network.context(int(rng.integers(2**63))):
-            last = self._grown(last, chunk) if last else self._prior(chunk)
-            return self._next(last, chunk, t, rng)
+            grown = self._grown(last, chunk) if last else self._prior(chunk)
+            return self._next(_adapted(grown, chunk, last), chunk, t, rng)
 
     def _next(self, last: Snapshot, chunk: Rows, t: int, rng: np.random.Generator) -> Snapshot:
         """Merge the window, choose the rows, fit them, and roll the window."""
@@ -157,3 +157,13 @@ class Learner:
 
     def _first_weights(self, layout: Layout) -> torch.Tensor:
         return self.network.first_weights(layout, rng_for(self.seed, Purpose.FIRST_WEIGHTS, 0))
+
+
+def _adapted(grown: Snapshot, chunk: Rows, last: Snapshot | None) -> Snapshot:
+    """With the likelihood suited to the chunk. If its units change, so does the last layer."""
+    test = (lambda rows: last.outputs(*last.coordinates.read(rows.x))) if last else None
+    likelihood, factors = grown.likelihood.adapted(chunk, test)
+    if factors is None:
+        return replace(grown, likelihood=likelihood)
+    window = tuple(posterior.rescaled(grown.layout, factors) for posterior in grown.window)
+    return replace(grown, likelihood=likelihood, window=window)

@@ -46,11 +46,12 @@ class DataTerm:
 
     def __init__(self, objective: Objective, solver: BatchSizes, rng: np.random.Generator) -> None:
         self.objective, self.solver, self.rng = objective, solver, rng
-        network, _, chunk, replayed, anchor, _, shift = objective
+        network, likelihood, chunk, replayed, anchor, _, shift = objective
         self.layout, self.device = anchor.eigenbasis.layout, anchor.origin.device
         self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
         self.x = _inputs(network, chunk, replayed, self.device)
-        self.y = torch.from_numpy(np.concatenate([chunk.y, replayed.y])).to(self.device)
+        targets = np.concatenate([likelihood.targets(chunk), likelihood.targets(replayed)])
+        self.y = torch.from_numpy(targets).to(self.device)
 
         self.shifts = None
         if shift is not None:

@@ -1,5 +1,6 @@
 """What has been learned, as a value that can predict."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -8,20 +9,23 @@ import numpy as np
 import torch
 
 from streamvcl._coordinates.coordinates import Coordinates
-from streamvcl._networks.likelihoods import Likelihood
+from streamvcl._networks.likelihoods import Likelihood, Outputs
 from streamvcl._networks.network import Ensemble, Network
+from streamvcl._networks.perceptron import compress
 from streamvcl._posteriors.curvature import WIDEST_FACTOR
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.devices import moved
 from streamvcl._shared.layout import Layout, size, split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import as_wide_as
+from streamvcl._shared.rows import Rows
 from streamvcl._training.parts.families import Family
 from streamvcl._training.replay import ReplayBuffer
 
 ROWS_PER_DECOMPOSITION = 4  # times the widest factor: then both cost about the same
 SMALLEST_SIDE = 256  # below this a decomposition's cost is mostly overhead
+MOST_UNITS = 128  # among a row's traits
+MOST_COLUMNS = 64  # wider rows, such as pixels, are known by the hidden layer alone
 
 
 class Predictor(NamedTuple):
@@ -50,17 +54,35 @@ class Snapshot:
     rows_since_eigenbasis: int = 0
     seen: int = 0  # how many it has learned, however far they have faded
 
-    def predict(self, x: Matrix, outputs: int, *, at_mean: bool = False) -> np.ndarray:
-        """Samples by rows by `outputs`, in float64, from networks that are drawn once.
+    def predict(self, x: Matrix, outputs: int) -> np.ndarray:
+        """The likelihood's answers, from networks that are drawn once.
 
-        Features that came after this snapshot are ignored, and outputs that it lacks are 0.
+        Features that came after this snapshot are ignored, and outputs that it lacks are blank.
         """
-        return self.outputs(self.coordinates.read(x)[0], outputs, at_mean=at_mean)
+        return self.answers(*self.coordinates.read(x), outputs)
 
-    def outputs(self, inputs: Matrix, count: int, *, at_mean: bool = False) -> np.ndarray:
+    def answers(self, inputs: Matrix, outlines: np.ndarray, count: int) -> np.ndarray:
         """The same, from rows that are already in its coordinates."""
-        values = (self.mean_network if at_mean else self._ensemble)(inputs)
-        return as_wide_as(values, count).astype(float, order="C")
+        return self.likelihood.answers(self.outputs(inputs, outlines), count)
+
+    def outputs(self, inputs: Matrix, outlines: np.ndarray) -> Outputs:
+        def traits() -> np.ndarray:
+            columns = outlines if outlines.shape[1] <= MOST_COLUMNS else outlines[:, :0]
+            return np.hstack([self.with_hidden(inputs)[0], compress(np.array(columns))])
+
+        return Outputs(self._ensemble(inputs), traits)
+
+    def with_hidden(self, inputs: Matrix, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The mean network's last hidden layer, thinned if it is wide, and its outputs."""
+        hidden, outputs = self.mean_network.with_hidden(inputs, singly)
+        if (units := hidden.shape[1]) > MOST_UNITS:
+            hidden = hidden[:, :: math.ceil(units / MOST_UNITS)].copy()
+        return hidden, outputs
+
+    def errors(self, rows: Rows, is_current: np.ndarray) -> np.ndarray:
+        """The mean network's."""
+        outputs = self.mean_network(self.coordinates.read(rows.x)[0])[0]
+        return self.likelihood.errors(outputs.astype(float), rows, is_current)
 
     @property
     def layout(self) -> Layout:
@@ -94,7 +116,7 @@ class Snapshot:
 
     def restarted(self) -> Self:
         """With no evidence. Its means are only a place to start from."""
-        return replace(self.discounted(0.0), seen=0)
+        return replace(self.discounted(0.0), likelihood=self.likelihood.restarted(), seen=0)
 
     def holding_at_most(self, rows: int) -> Self:
         return replace(self, buffer=self.buffer and self.buffer.balanced(rows))

@@ -1,0 +1,57 @@
+"""A regressor's targets. Each task has one output, and a stream without tasks has just one."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streamvcl._data import cells, vectors
+from streamvcl._data.heads import Heads
+
+
+class Numbers:
+    """A regressor's `Targets`."""
+
+    def __init__(self, heads: Heads) -> None:
+        self.heads = heads
+
+    @property
+    def outputs(self) -> int:
+        return len(self.heads.positions) or 1
+
+    def read_one(self, y: Any) -> float:
+        if type(y) is float and abs(y) <= cells.LARGEST:  # most calls, in short
+            return y
+        y = vectors.read_label(y, "target")
+        try:
+            number, form = cells.read_cell("", y)
+        except ValueError:
+            number, form = math.nan, cells.HUGE
+        if form == cells.BLANK:
+            raise ValueError(f"a target is missing ({y!r}): drop such rows")
+        if form != cells.NUMBER:
+            raise ValueError(
+                f"a target must be a finite number within +-{cells.LARGEST:.1e}, not {y!r}: "
+                "drop such rows, or use a ContinualClassifier if they are labels"
+            )
+        return number
+
+    def read(self, y: Any, rows: int) -> list[float]:
+        return [*map(self.read_one, vectors.read_column(y, "y", rows))]
+
+    def encode(
+        self, values: list[float], tasks: Sequence[Hashable] | None, limit: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if tasks is None:
+            return np.zeros(len(values), np.int64), np.array(values)
+        return self.heads.encode(tasks, [0] * len(tasks), limit), np.array(values)
+
+    def include(self, other: Self) -> np.ndarray:
+        tasks = [*other.heads.tasks]
+        return self.encode([0.0] * other.outputs, tasks or None, None)[0]
+
+    def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
+        """A task never seen reads the last output, which the caller has left spare."""
+        heads = np.array([self.heads.tasks.get(task, -1) for task in tasks], np.int64)
+        return np.take_along_axis(outputs, heads[None, :, None], 2)

@@ -1,0 +1,145 @@
+"""The River regressor."""
+
+import numbers
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from river import base, proba
+from torch import nn
+
+from streamvcl._data.answers import as_column
+from streamvcl._data.heads import Heads
+from streamvcl._data.numbers import Numbers
+from streamvcl._estimators import assembly
+from streamvcl._estimators.base import ContinualEstimator, Row
+from streamvcl._networks import forecasts
+from streamvcl._networks.gaussian import Gaussian
+from streamvcl._training.replay import RecentChunks
+from streamvcl._training.solvers import PaperSolver, Solver
+from streamvcl.methods import Method
+
+
+class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
+    """A Bayesian neural regressor for endless streams, with intervals that follow the stream.
+
+    It learns as `ContinualClassifier` does, with a Gaussian likelihood. Features and targets come
+    raw: the targets' centre, scale and noise are learned.
+
+    Parameters
+    ----------
+    network
+        Hidden widths of a perceptron that grows with the features, or a `torch.nn.Module` that
+        returns one number for each row, or one for each task. It learns standardised targets.
+    method
+        An object from `streamvcl.methods`, or its name for its defaults, or a `Method` of your own.
+    backbone
+        A frozen module that turns a batch of images, tokens or texts into features.
+    chunk_size
+        Mean rows per update. By default it starts small and follows the network's size.
+    replay
+        The most past rows ever held outside the chunk being filled, or a `RecentChunks` policy.
+    categorical
+        Features whose numbers are codes, not amounts. Strings need no mention.
+    solver
+        The effort spent on each chunk. The default takes more steps than `Solver()`.
+    samples
+        Networks drawn from the posterior for predictions. 0 predicts with the mean weights.
+    short_term
+        Whether the newest rows adjust predictions and intervals for rows that seem to continue
+        the stream.
+    detect_drift
+        Whether to start a new posterior when the same inputs keep getting new targets. The old
+        one is shelved, and returns when it fits again.
+    half_life
+        The number of rows after which evidence counts for half. By default it never fades.
+    device
+        "auto" takes CUDA where there is one, once the network has 20,000 weights.
+    seed
+        Fixes everything. Global random state is neither read nor changed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from streamvcl import ContinualRegressor
+
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-3, 3, (1000, 1))
+    >>> model = ContinualRegressor(seed=0)
+    >>> model.learn_many(X, 5000 + 100 * np.sin(2 * X[:, 0]) + rng.normal(0, 10, 1000))
+    >>> lower, upper = model.predict_interval({0: np.pi / 4})
+    >>> 5060 < lower < 5100 < upper < 5140
+    True
+
+    """
+
+    _PROBLEM = assembly.REGRESSION
+
+    def __init__(
+        self,
+        network: Sequence[int] | nn.Module | None = None,
+        method: Method | str = "kron-td-vcl",
+        *,
+        backbone: nn.Module | None = None,
+        chunk_size: int | None = None,
+        replay: int | RecentChunks = 1000,
+        categorical: Sequence[Hashable] | None = None,
+        solver: Solver | PaperSolver | None = None,
+        samples: int | None = None,
+        short_term: bool = True,
+        detect_drift: bool = True,
+        half_life: float | None = None,
+        device: str | torch.device = "auto",
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(
+            Numbers(Heads()),
+            Gaussian(),
+            network=network,
+            method=method,
+            backbone=backbone,
+            chunk_size=chunk_size,
+            replay=replay,
+            categorical=categorical,
+            solver=solver,
+            samples=samples,
+            short_term=short_term,
+            detect_drift=detect_drift,
+            half_life=half_life,
+            device=device,
+            seed=seed,
+        )
+
+    def predict_one(self, x: Row, with_dist: bool = False, *, task: Hashable = None) -> Any:
+        """The expected target, which is 0 until there is one. `with_dist` gives a
+        `river.proba.Gaussian` with that mean and the total variance."""
+        fields = self._predict(self._encoding.read_row(x), task, lambda each: each[:, :, 0].T)
+        mean, aleatoric, epistemic = fields[0, : forecasts.QUANTILES].tolist()
+        if with_dist:
+            return proba.Gaussian._from_state(n=1, m=mean, var=aleatoric + epistemic, ddof=0)
+        return mean
+
+    def predict_dist_one(self, x: Row, *, task: Hashable = None) -> proba.Gaussian:
+        """River's newer name for `with_dist=True`."""
+        distribution: proba.Gaussian = self.predict_one(x, with_dist=True, task=task)
+        return distribution
+
+    def predict_many(self, X: Any, *, task: Any = None) -> Any:
+        """A series like `X`. An array gives an array."""
+        table = self._encoding.read_rows(X)
+        return as_column(self._predict(table, task, self._engine.likelihood.mean), X)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, task: Any = None) -> tuple[Any, Any]:
+        """`(lower, upper)`, between which that share of targets should fall.
+
+        They are series like `X`, or arrays, or two floats for a dict. They are infinite until
+        something is learned.
+        """
+        if not (isinstance(coverage, numbers.Real) and 0 < float(coverage) < 1):
+            raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}")
+        ends = partial(forecasts.interval, coverage=float(coverage))
+        lower, upper = self._predict(self._encoding.read_either(X), task, ends).T
+        if self._encoding.is_row(X):
+            return lower.item(), upper.item()
+        return as_column(lower, X), as_column(upper, X)

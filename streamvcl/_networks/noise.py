@@ -1,0 +1,74 @@
+"""How large each row's error will be, learned from errors on rows that were not yet learned."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from streamvcl._networks import forecasts
+from streamvcl._shared.ridge import Ridge
+from streamvcl._shared.rows import as_wide_as
+
+PENALTY = 30.0  # in rows
+WIDEST_LOG = 4.0  # between a row's noise and the usual
+WINDOW = 1024
+FIRST_ERRORS = 1.25 * ndtri((np.arange(12) + 0.5) / 12)  # stand in until there are real ones
+FAR = 8.0  # median errors
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The logarithm of an error's size is linear in its row's traits, of which the first is 1.
+
+    The latest errors, each over the deviation that was forecast for it, then set the variance's
+    level and the quantiles, as in conformal prediction. So errors need not be normal.
+    """
+
+    ridge: Ridge = Ridge()  # noqa: RUF009
+    latest: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    usual: float = 0.0  # the mean logarithm
+
+    @classmethod
+    def about(cls, deviation: float) -> Self:
+        return cls(usual=math.log(deviation))
+
+    def variance(self, traits: np.ndarray) -> np.ndarray:
+        """Before its level is set."""
+        logs = as_wide_as(traits, len(self._weights)) @ self._weights - self.usual
+        return np.exp(2 * (self.usual + logs.clip(-WIDEST_LOG, WIDEST_LOG)))
+
+    def forecast(self, mean: np.ndarray, variance: np.ndarray, epistemic: np.ndarray) -> np.ndarray:
+        factor, quantiles = self._calibration
+        return forecasts.of(mean, factor * variance, factor * epistemic, quantiles)
+
+    def tested(self, traits: np.ndarray, errors: np.ndarray, doubt: np.ndarray) -> Self:
+        """`doubt` is each row's epistemic variance, over its `variance`."""
+        deviation = np.sqrt(self.variance(traits))
+        logs = np.log(deviation * np.hypot(np.minimum(np.abs(errors) / deviation, 1000), 1 / 4))
+        ridge = self.ridge.plus(traits, logs, np.ones(len(logs)), self._share_kept(len(logs)))
+        scaled = (errors / deviation / np.sqrt(1 + doubt)).clip(-1e9, 1e9)
+        latest = np.append(self.latest, scaled)[-WINDOW:].astype(np.float32)
+        return type(self)(ridge, latest, float(ridge.crossed[0] / ridge.products[0, 0]))
+
+    def _share_kept(self, new: int) -> float:
+        """The sums then stand for a quarter of the stream, so its first errors fade."""
+        past = self.ridge.products[:1, :1].sum()
+        return float((past + new / 4) / (past + new))
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        if not (traits := len(self.ridge.crossed)):
+            return np.array([self.usual])
+        return self.ridge.solved(np.append(0, np.full(traits - 1, PENALTY)))
+
+    @cached_property
+    def _calibration(self) -> tuple[float, np.ndarray]:
+        """The factor on the variances, and the quantiles in the deviations that result."""
+        errors = np.append(self.latest, FIRST_ERRORS)
+        far = FAR * np.median(np.abs(errors)) + 1e-9
+        factor = float(np.mean(np.minimum(np.abs(errors), far) ** 2))
+        quantiles = np.quantile(errors, ndtr(forecasts.SCORES), method="weibull")
+        return factor, quantiles.clip(-FAR * far, FAR * far) / factor**0.5
