@@ -32,7 +32,7 @@ class Problem(NamedTuple):
 
 
 CLASSIFICATION = Problem(1, Solver(), ShortTerm(), needs_snapshot=False)
-REGRESSION = Problem(2, Solver(epochs=24, min_steps=60, batch_size=128, replay_batch_size=128), ShortTerm(NumberMixes()), needs_snapshot=True)
+REGRESSION = Problem(3, Solver(epochs=24, min_steps=60, batch_size=128, replay_batch_size=128), ShortTerm(NumberMixes()), needs_snapshot=True)
 
 
 def module(settings: Settings) -> ModuleNetwork | None:

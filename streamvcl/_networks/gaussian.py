@@ -17,15 +17,18 @@ from torch import Tensor
 from streamvcl._networks import forecasts
 from streamvcl._networks.forecasts import ALEATORIC, EPISTEMIC, MEAN
 from streamvcl._networks.likelihoods import Outputs
-from streamvcl._networks.noise import WINDOW, Noise
+from streamvcl._networks.noise import WINDOW, Noise, with_level
 from streamvcl._shared.outliers import largest_usual, usual_range
 from streamvcl._shared.randomness import normal
 from streamvcl._shared.rows import Rows
 
 YOUTH = 256  # rows in which the centre may move, and the scale shrink
-LEAST_NOISE = 0.03
-FARTHEST = 64.0  # scales from the centre
+LEAST_NOISE = 0.003  # scales
+FARTHEST = 64.0  # scales from the centre; a target beyond is not learned
+UPHEAVAL = 10.0  # a factor on the scale, after which past errors say nothing of those to come
 TOLERANCE = 1.5
+UP = 1.3
+DOUBT = 4.0
 
 
 class Units(NamedTuple):
@@ -34,9 +37,13 @@ class Units(NamedTuple):
     centre: float = 0.0
     scale: float = 0.0  # until it has rows
     noise: float = 1.0  # in scales, as is the next
-    reach: float = FARTHEST
+    reach: float = 3.0
     rows: float = 0.0
+    surprise: float = 0.0  # the share of the last chunk's squared errors that was not noise
     latest: np.ndarray = np.zeros(0)  # targets, sorted so that no row is kept
+
+    def is_like(self, scale: float) -> bool:
+        return self.scale / UPHEAVAL < scale < self.scale * UPHEAVAL
 
     def following(self, values: np.ndarray) -> Self:
         """A grown-up scale only grows, which the network can follow by shrinking its last layer."""
@@ -46,20 +53,20 @@ class Units(NamedTuple):
         centre = float(tame.mean()) if is_young else self.centre
         scale = max(float(np.sqrt(np.mean((tame - centre) ** 2))), 1e-14 * abs(centre), 1e-100)
         latest = np.sort(pool)[np.linspace(0, len(pool) - 1, min(len(pool), YOUTH)).astype(int)]
-        return self._replace(
-            centre=centre,
-            scale=scale if is_young else max(scale, self.scale),
-            rows=self.rows + len(values),
-            latest=latest,
-        )
+        units = type(self)(centre, scale, rows=self.rows + len(values), latest=latest)
+        if is_young:
+            return units._replace(noise=self.noise) if units.is_like(self.scale) else units
+        scale = max(scale, self.scale)
+        return units._replace(scale=scale, noise=max(self.noise * self.scale / scale, LEAST_NOISE))
 
     def tested(self, errors: np.ndarray, values: np.ndarray) -> Self:
         """The noise moves slowly: the errors of a new kind of input are not noise."""
         sizes, rate = np.abs(errors) / self.scale, _rate(len(errors), self.rows)
         reach = 2 * largest_usual(sizes, np.count_nonzero(values != np.median(values)))
-        noise = np.sqrt(np.mean(np.minimum(sizes, reach) ** 2)) / self.noise
-        noise = max(self.noise * float(np.clip(noise, 1 / 8, 2)) ** rate, LEAST_NOISE)
-        return self._replace(noise=noise, reach=min(max(reach, 4 * noise), FARTHEST))
+        excess = max(float(np.sqrt(np.mean(np.minimum(sizes, reach) ** 2))) / self.noise, 1 / 8)
+        noise = max(self.noise * min(excess, UP) ** rate, LEAST_NOISE)
+        reach, surprise = min(max(reach, 4 * noise), FARTHEST), max(1 - excess**-2, 0)
+        return self._replace(noise=noise, reach=reach, surprise=surprise)
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,7 @@ class Gaussian:
             units[head] = old.following(rows.numbers)
             if old.rows >= YOUTH:
                 factors[head] = old.scale / units[head].scale
-            if not (test and old.rows):
+            if not (test and units[head].is_like(old.scale)):
                 noises[head] = Noise.about(units[head].scale)
                 continue
             rows = rows.spaced(WINDOW)
@@ -95,37 +102,44 @@ class Gaussian:
             noises[head] = noises[head].tested(traits, errors, epistemic / variance)
         return type(self)(tuple(units), tuple(noises)), factors if factors.min() < 1 else None
 
+    def surprise(self, rows: Rows) -> float:
+        return float(np.mean([units.surprise for units in self.units]))
+
     def restarted(self) -> Self:
         return type(self)((Units(),) * self.outputs, (Noise(),) * self.outputs)
 
     def targets(self, rows: Rows) -> np.ndarray:
         centre, scale, noise, reach = self._units[:, rows.y]
-        z = ((rows.numbers - centre) / scale).clip(-FARTHEST, FARTHEST)
-        return np.stack([rows.y, z, noise, reach], 1, dtype=np.float32)
+        z = (rows.numbers - centre) / scale
+        is_near = np.abs(z) < FARTHEST
+        return np.stack([rows.y, z * is_near, is_near / noise, reach], 1, dtype=np.float32)
 
     def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
-        head, z, noise, reach = y.split(1, 1)
+        head, z, sharpness, reach = y.split(1, 1)
         error = outputs.gather(1, head.long()) - z
         near = error.clamp(-reach, reach)
-        return (near * (error - near / 2) / noise**2)[:, 0]
+        return (near * (error - near / 2) * sharpness**2)[:, 0]
 
     def gradient(self, outputs: Tensor, y: Tensor) -> Tensor:
-        head, z, noise, reach = y.split(1, 1)
-        return _at(head, outputs) * (outputs - z).clamp_(-reach, reach) / noise**2
+        head, z, sharpness, reach = y.split(1, 1)
+        return _at(head, outputs) * (outputs - z).clamp_(-reach, reach) * sharpness**2
 
     def curvature_root(
         self, outputs: Tensor, y: Tensor, smoothing: float, rng: np.random.Generator
     ) -> Tensor:
-        head, _, noise, _ = y.split(1, 1)
-        return _at(head, outputs) * normal(rng, noise.shape, y.device).sign_() / noise
+        head, _, sharpness, _ = y.split(1, 1)
+        return _at(head, outputs) * normal(rng, head.shape, y.device).sign_() * sharpness
 
     def answers(self, outputs: Outputs, count: int) -> np.ndarray:
         traits = outputs.traits()
         known = [
-            noise.forecast(*self._moments(outputs.sampled, traits, head)[1:]) if units.rows else None
-            for head, (units, noise) in enumerate(zip(self.units, self.noises, strict=True))
+            self.forecast(outputs.sampled, traits, head) if units.rows else None
+            for head, units in enumerate(self.units)
         ]
         return forecasts.by_output(known, len(traits), count)
+
+    def forecast(self, sampled: np.ndarray, traits: np.ndarray, head: int) -> np.ndarray:
+        return self.noises[head].forecast(*self._moments(sampled, traits, head)[1:])
 
     def blank(self, rows: int, count: int) -> np.ndarray:
         return forecasts.by_output([], rows, count)
@@ -158,10 +172,10 @@ class Gaussian:
     def _moments(self, sampled: np.ndarray, traits: np.ndarray, head: int) -> tuple[np.ndarray, ...]:
         """The rows' traits for `Noise`, their means, and their two variances."""
         (centre, scale, *_), own = self.units[head], sampled[..., head].astype(float)
-        mean = own.mean(0)
-        traits = np.hstack([np.ones((len(mean), 1)), np.arcsinh(mean[:, None]), traits])
+        mean = own.sum(0) / len(own)
+        traits = with_level(mean, traits)
         variance = self.noises[head].variance(traits)
-        return traits, centre + scale * mean, variance, scale**2 * own.var(0)
+        return traits, centre + scale * mean, variance, DOUBT * scale**2 * np.square(own - mean).sum(0) / len(own)
 
     @cached_property
     def _units(self) -> np.ndarray:

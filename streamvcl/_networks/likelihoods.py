@@ -117,6 +117,9 @@ class Categorical(NamedTuple):
     def adapted(self, chunk: Rows, test: Callable[[Rows], Outputs] | None) -> tuple[Self, None]:
         return self, None
 
+    def surprise(self, rows: Rows) -> float:
+        return 0.0
+
     def restarted(self) -> Self:
         return self
 

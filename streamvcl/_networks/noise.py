@@ -38,7 +38,7 @@ class Noise:
     def variance(self, traits: np.ndarray) -> np.ndarray:
         """Before its level is set."""
         logs = as_wide_as(traits, len(self._weights)) @ self._weights - self.usual
-        return np.exp(2 * (self.usual + logs.clip(-WIDEST_LOG, WIDEST_LOG)))
+        return np.exp(2 * (self.usual + np.minimum(np.maximum(logs, -WIDEST_LOG), WIDEST_LOG)))
 
     def forecast(self, mean: np.ndarray, variance: np.ndarray, epistemic: np.ndarray) -> np.ndarray:
         factor, quantiles = self._calibration
@@ -72,3 +72,8 @@ class Noise:
         factor = float(np.mean(np.minimum(np.abs(errors), far) ** 2))
         quantiles = np.quantile(errors, ndtr(forecasts.SCORES), method="weibull")
         return factor, quantiles.clip(-FAR * far, FAR * far) / factor**0.5
+
+
+def with_level(mean: np.ndarray, *traits: np.ndarray) -> np.ndarray:
+    """After the 1, a standardised forecast: larger amounts often vary more."""
+    return np.concatenate([np.ones((len(mean), 1)), np.arcsinh(mean[:, None]), *traits], 1)

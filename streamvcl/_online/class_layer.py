@@ -26,9 +26,6 @@ class ClassMixes(NamedTuple):
     def layer(self, *given: Any) -> Layer:
         return ClassLayer(*given)
 
-    def cleared(self) -> "ClassMixes":
-        return self
-
 
 class ClassLayer(Layer):
     def predict(self, x: Matrix, newer: Rows) -> np.ndarray:

@@ -10,8 +10,8 @@ import numpy as np
 from streamvcl._shared.compiled import compiled
 
 # The trail of the network's residuals.
-TRAIL = 8
-LAST, BEFORE_LAST, FAST, SLOW, LAST_OUTPUT, SPREAD, SURPRISES, ROWS = range(TRAIL)
+TRAIL = 7
+LAST, BEFORE_LAST, FAST, SLOW, SPREAD, SURPRISES, ROWS = range(TRAIL)
 FAST_RATE, SLOW_RATE = 0.3, 0.02
 LEASH = 8.0  # spreads
 
@@ -41,8 +41,8 @@ def trace(
         trail[SURPRISES] = trail[SURPRISES] + 1 if abs(surprise) > leash else 0
         surprise = min(max(surprise, -leash), leash)
         residual = trail[FAST] + surprise
-        trail[ROWS] += 1
-        trail[BEFORE_LAST], trail[LAST], trail[LAST_OUTPUT] = trail[LAST], residual, outputs[i]
+        trail[ROWS] = 1 if trail[SURPRISES] > 2 else trail[ROWS] + 1  # then the averages restart
+        trail[BEFORE_LAST], trail[LAST] = trail[LAST], residual
         trail[FAST] += max(FAST_RATE, 1 / trail[ROWS]) * surprise
         trail[SLOW] += max(SLOW_RATE, 1 / trail[ROWS]) * (residual - trail[SLOW])
         trail[SPREAD] += max(SLOW_RATE, 1 / trail[ROWS]) * (abs(surprise) - trail[SPREAD])
@@ -55,6 +55,7 @@ def mix(
     weights: np.ndarray,
     P: np.ndarray,
     sizes: np.ndarray,
+    followed: np.ndarray,
     scores: np.ndarray,
     targets: np.ndarray,
     w: np.ndarray,
@@ -88,6 +89,7 @@ def mix(
             weights[j] += Ps[j] * error / variance
             for m in range(j + 1):
                 P[j, m] = P[m, j] = growth * (P[j, m] - Ps[j] * Ps[m] / variance)
+        followed[0] += 1
         for j in range(len(sizes)):
-            sizes[j] += RATES[j] * (max(abs(error), SMALLEST) - sizes[j])
+            sizes[j] += max(RATES[j], 2 / (3 + followed[0])) * (max(abs(error), SMALLEST) - sizes[j])
     return mixed, before

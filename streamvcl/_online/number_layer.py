@@ -6,6 +6,7 @@ Beside the shared scores are those of the last residuals. The next row's mix is 
 and so is the size of its errors, by which the intervals follow the stream.
 """
 
+import math
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -13,23 +14,21 @@ import numpy as np
 
 from streamvcl._networks import forecasts
 from streamvcl._networks.gaussian import Gaussian
-from streamvcl._networks.likelihoods import softmax
-from streamvcl._networks.noise import Noise
+from streamvcl._networks.noise import Noise, with_level
 from streamvcl._online import kernel, number_kernel
-from streamvcl._online.layer import Described, Examples, Layer
-from streamvcl._online.number_kernel import BEFORE_LAST, LAST_OUTPUT, MIX_VARIANCE, SLOW
-from streamvcl._shared.matrices import Matrix
+from streamvcl._online.gate import NEXT, UNRELATED
+from streamvcl._online.layer import Examples, Layer
+from streamvcl._online.number_kernel import MIX_VARIANCE, SLOW, SPREAD
+from streamvcl._shared.matrices import Matrix, stack
 from streamvcl._shared.ridge import Ridge
 from streamvcl._shared.rows import NO_ROWS, Rows, resized
-from streamvcl._training.snapshot import Snapshot
+from streamvcl._training.snapshot import Snapshot, traits
 
 SCORES = 10
 FARTHEST = 1e9  # scales; float32 must hold the filters' sums
 LATE_PENALTY = 30.0
 LATE_HALF_LIFE = 1000  # examples
-# A share of a wrong kind moves a mean by that share of the whole gap, so the gate must be decided.
-# It leans to the next row: one that looks like the newest rows is best taken for one of them.
-LEANING, SHARPNESS = np.array([2.0, 1.0, 0.0]), 3.0
+MOST_STAKE = 4.0  # log odds
 
 
 class Tracker(NamedTuple):
@@ -37,7 +36,8 @@ class Tracker(NamedTuple):
 
     weights: np.ndarray = np.zeros(SCORES)
     covariance: np.ndarray = MIX_VARIANCE * np.eye(SCORES)
-    sizes: np.ndarray = np.full(3, 0.5)
+    sizes: np.ndarray = np.ones(3)
+    followed: np.ndarray = np.zeros(1)
 
 
 class NumberMixes(NamedTuple):
@@ -48,9 +48,6 @@ class NumberMixes(NamedTuple):
 
     def layer(self, *given: Any) -> Layer:
         return NumberLayer(*given)
-
-    def cleared(self) -> Self:
-        return self
 
 
 class Scored(NamedTuple):
@@ -69,28 +66,45 @@ class NumberLayer(Layer):
 
     def __init__(self, state: Any, snapshot: Snapshot, features: int, outputs: int) -> None:
         assert isinstance(snapshot.likelihood, Gaussian)
-        self._centre, self._scale = snapshot.likelihood.units[0][:2]
-        self._trail = np.zeros(number_kernel.TRAIL)
+        units, self._trail = snapshot.likelihood.units[0], np.zeros(number_kernel.TRAIL)
+        if not units.is_like(state.mixes.scale):
+            state = state.restarted()._replace(voters=state.voters)
+        self._centre, self._scale = units.centre, units.scale
         super().__init__(state, snapshot, features, outputs)
-        (weights, covariance, sizes), _, _, scale = state.mixes
-        change = min(scale / self._scale or 1, 1000)
-        self._tracker = Tracker(weights.copy(), covariance.copy(), change * sizes)
+        self._tracker = Tracker(*map(np.copy, state.mixes.prompt))
+        change = state.mixes.scale / units.scale or units.noise  # which a new tracker starts from
+        self._tracker.sizes[:] *= change
         self.recent.weights[:] *= change
 
     def predict(self, x: Matrix, newer: Rows) -> np.ndarray:
-        if newer:  # singly, or earlier calls would matter
-            self._follow(self._described(*self._coordinates.read(newer.x), len(newer)), newer)
-        scored, cues = self.ask(x)
-        kinds = [self._forecast(scored, *kind) for kind in self._kinds(scored)]
-        if self.state.gate is None:
-            return kinds[0][..., None]
-        odds = cues @ self._gate.T + LEANING
-        return forecasts.mixed([*kinds, scored.network], softmax(SHARPNESS * odds))[..., None]
+        count = len(newer)
+        inputs, outlines = self._coordinates.read(stack((newer.x, x)) if count else x)
+        described = self._described(inputs, outlines, count)
+        if count:
+            self._follow(*(each[:count] for each in described), newer)
+        scored, cues = self._scored_as(inputs[count:], *(each[count:] for each in described), NO_ROWS)
+        shares = self._shares(cues)
+        kinds = np.flatnonzero(shares.any(0))
+        each = [self._forecast(scored, kind) for kind in kinds.tolist()]
+        return (forecasts.mixed(each, shares[:, kinds]) if len(each) > 1 else each[0])[..., None]
+
+    def _shares(self, cues: np.ndarray) -> np.ndarray:
+        """Rows by kinds. A wrong kind's share moves a mean by that share of the whole gap, so the
+        gate's odds are made decisive. They lean to the stream's own rows, the more so the more the
+        mix has been gaining on the network, and to the next row where the cues tell little."""
+        if (gate := self.state.gate) is None:
+            return np.tile([1.0, 0, 0], (len(cues), 1))
+        prompt, late, unrelated = self._gate @ cues.T
+        gain = (abs(self._trail[SLOW]) + self._trail[SPREAD]) / self._tracker.sizes[0]
+        stake = min(2 * math.log(max(gain, 1)), MOST_STAKE)
+        is_related = _decided(np.logaddexp(prompt, late) - unrelated + 1.5 + stake)
+        is_next = _decided(prompt - late + 3 * math.exp(-2 * gate.contrast) - 0.7)
+        return np.array([is_related * is_next, is_related * (1 - is_next), 1 - is_related]).T
 
     def refitted(self, prompt: Examples, late: Examples, most: int) -> NumberMixes:
         noises = []
         for kind, (scored, rows) in enumerate((prompt, late)):
-            mean, noise = self._kinds(scored)[kind]
+            mean, noise = self._mean(scored, kind), self.state.mixes.noises[kind]
             errors = (self._standardised(rows) - mean) / scored.sizes[:, 0]
             noises.append(noise.tested(_traits(scored, mean), errors, forecasts.doubt(scored.network)))
 
@@ -101,33 +115,38 @@ class NumberLayer(Layer):
         ridge = self.state.mixes.late.plus(scored.scores, targets, w, 0.5 ** (len(w) / LATE_HALF_LIFE))
         return NumberMixes(self._tracker, ridge, tuple(noises), self._scale)
 
-    def _kinds(self, scored: Scored) -> list[tuple[np.ndarray, Noise]]:
-        """The mean and noise of the next row, and of a late one."""
-        means = scored.base + scored.prompt, scored.base + scored.scores @ self._late_weights
-        return list(zip(means, self.state.mixes.noises, strict=True))
+    def _mean(self, scored: Scored, kind: int) -> np.ndarray:
+        return scored.base + (scored.prompt if kind == NEXT else scored.scores @ self._late_weights)
 
-    def _forecast(self, scored: Scored, mean: np.ndarray, noise: Noise) -> np.ndarray:
+    def _forecast(self, scored: Scored, kind: int) -> np.ndarray:
+        if kind == UNRELATED:
+            return scored.network
+        mean, noise = self._mean(scored, kind), self.state.mixes.noises[kind]
         variance = noise.variance(_traits(scored, mean)) * (self._scale * scored.sizes[:, 0]) ** 2
         epistemic = variance * forecasts.doubt(scored.network)
         return noise.forecast(self._centre + self._scale * mean, variance, epistemic)
 
     def _scored(self, inputs: Matrix, outlines: np.ndarray, rows: Rows) -> tuple[Scored, np.ndarray]:
-        described = self._described(inputs, outlines)
-        *mixed, cues = self._follow(described, rows)
-        outputs = self.snapshot.outputs(inputs, outlines)
-        network = self.snapshot.likelihood.answers(outputs, 1)[..., 0]
-        return Scored(*mixed, outputs.traits(), network), cues
+        return self._scored_as(inputs, *self._described(inputs, outlines), rows)
 
-    def _follow(self, described: Described, rows: Rows) -> tuple[np.ndarray, ...]:
+    def _scored_as(self, inputs: Matrix, x: np.ndarray, hidden: np.ndarray, means: np.ndarray, rows: Rows) -> tuple[Scored, np.ndarray]:
+        *mixed, cues = self._follow(x, hidden, means, rows)
+        own, snapshot = traits(hidden, x), self.snapshot
+        network = snapshot.likelihood.forecast(snapshot.ensemble(inputs), own, 0)
+        return Scored(*mixed, own, network), cues
+
+    def _follow(self, x: np.ndarray, hidden: np.ndarray, means: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
         """The first four parts of `Scored`, and the cues. Without `rows` it only scores."""
-        outputs = described[2][:, 0].astype(float)
+        outputs = means[:, 0].astype(float)
         trails, tame = number_kernel.trace(self._trail, outputs, self._standardised(rows))
-        shared, cues = kernel.describe(self._arrays, *described, rows.y, rows.w, tame)
-        shared[:, kernel.FILTERS + 1, 0] += outputs  # that filter gives a residual
         base = outputs + trails[:, SLOW]
+        bases = base[:, None].astype(np.float32)
+        shared, cues = kernel.describe(self._arrays, x, hidden, bases, rows.y, rows.w, tame)
+        shared[:, kernel.NETWORK, 0] = outputs
+        shared[:, kernel.FILTERS + 1, 0] += base  # that filter gives a residual
         # Before any row is followed there is no vote.
         shared = np.where(trails[:, number_kernel.ROWS :], shared[..., 0], base[:, None])
-        scores = np.hstack([shared, outputs[:, None] + trails[:, :SLOW]]) - base[:, None]
+        scores = np.concatenate([shared, outputs[:, None] + trails[:, :SLOW]], 1) - base[:, None]
         targets = tame - base[: len(tame)]
         return base, scores, *number_kernel.mix(*self._tracker, scores, targets, rows.w), cues
 
@@ -141,7 +160,7 @@ class NumberLayer(Layer):
     def _standardised(self, rows: Rows) -> np.ndarray:
         if not rows:
             return kernel.NO_NUMBERS
-        return ((rows.numbers - self._centre) / self._scale).clip(-FARTHEST, FARTHEST)
+        return np.minimum(np.maximum((rows.numbers - self._centre) / self._scale, -FARTHEST), FARTHEST)
 
     @cached_property
     def _late_weights(self) -> np.ndarray:
@@ -155,4 +174,9 @@ class NumberLayer(Layer):
 def _traits(scored: Scored, mean: np.ndarray) -> np.ndarray:
     """The row's own, its forecast, and whether errors have been growing."""
     growth = np.log(scored.sizes[:, 1:] / scored.sizes[:, :1])
-    return np.hstack([np.ones((len(mean), 1)), np.arcsinh(mean[:, None]), growth, scored.traits])
+    return with_level(mean, growth, scored.traits)
+
+
+def _decided(log_odds: np.ndarray) -> np.ndarray:
+    """A probability, which reaches 0 and 1."""
+    return np.minimum(np.maximum(0.5 + log_odds / 2, 0), 1)

@@ -29,7 +29,7 @@ class ShortTerm(NamedTuple):
 
     def cleared(self) -> Self:
         """With no trace of the newest rows, but knowing how far to trust those to come."""
-        return type(self)(self.mixes.cleared(), self.gate)
+        return type(self)(self.mixes, self.gate)
 
     def restarted(self) -> Self:
         """For a new concept, whose inputs are like the old one's."""

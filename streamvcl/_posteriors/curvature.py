@@ -53,6 +53,10 @@ class Diagonal(NamedTuple):
     def times(self, weights: Tensor) -> Tensor:
         return self.values * weights
 
+    def sharpened(self, factors: Tensor) -> Self:
+        """For weights whose rows are divided by `factors`."""
+        return type(self)(self.values * factors[:, None] ** 2)
+
     def eigenbasis(self) -> Basis:
         return Basis()
 
@@ -87,6 +91,10 @@ class KroneckerFactors(NamedTuple):
         outputs = self.outputs / self._trace()
         weights = outputs @ weights if outputs.ndim == 2 else outputs[:, None] * weights
         return weights @ self.inputs if self.inputs.ndim == 2 else weights * self.inputs
+
+    def sharpened(self, factors: Tensor) -> Self:
+        outputs = self.outputs * (factors.outer(factors) if self.outputs.ndim == 2 else factors**2)
+        return type(self)(outputs, self.inputs * (_diagonal(outputs).sum() / self._trace()))
 
     def eigenbasis(self) -> Basis:
         return Basis(_eigenvectors(self.outputs), _eigenvectors(self.inputs))

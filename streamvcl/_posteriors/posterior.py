@@ -12,6 +12,8 @@ from streamvcl._posteriors.curvature import Basis, Curvature, Diagonal, scaled
 from streamvcl._shared.layout import Layout, join, pad, split
 from streamvcl._shared.randomness import normal
 
+MOST_SHARPENING = 100  # more would freeze a network whose first targets were all but constant
+
 
 class Eigenbasis(NamedTuple):
     """A basis for each block: the coordinates in which a precision is taken to be diagonal."""
@@ -72,12 +74,13 @@ class Posterior(NamedTuple):
         )
 
     def rescaled(self, layout: Layout, factors: np.ndarray) -> Self:
-        """With the last layer's first outputs multiplied by `factors`."""
-        mean = self.mean.clone()
-        layers = [m for m, block in zip(split(mean, layout), layout, strict=True) if block.is_layer]
-        for last in layers[-1:]:
-            last[: len(factors)] *= mean.new_tensor(factors[: len(last), None])
-        return type(self)(mean, self.curvature)
+        """With the last layer's first outputs multiplied by `factors`, and their deviations too."""
+        mean, curvature = self.mean.clone(), list(self.curvature)
+        for last in [i for i, block in enumerate(layout) if block.is_layer][-1:]:
+            each = 1 + pad(mean.new_tensor(factors[: layout[last].rows] - 1), layout[last].rows)
+            split(mean, layout)[last].mul_(each[:, None])
+            curvature[last] = curvature[last].sharpened(1 / each.clamp(min=1 / MOST_SHARPENING))
+        return type(self)(mean, tuple(curvature))
 
     def is_finite(self) -> bool:
         tensors = [self.mean, *(tensor for block in self.curvature for tensor in block)]

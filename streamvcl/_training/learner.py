@@ -104,7 +104,9 @@ class Learner:
         """From 0 to 1: the share that these rows would have in all that is known of their kind."""
         if self.is_challenger:
             return len(rows) / (len(rows) + last.seen)
-        return self.replay._novelty(last.buffer, rows) if self.replay and last.buffer else 0.0
+        if not (self.replay and last.buffer):
+            return 0.0
+        return max(self.replay._novelty(last.buffer, rows), last.likelihood.surprise(rows))
 
     def sharing(self, rows: int) -> Self:
         """One that leaves `rows` of the replay budget to others."""

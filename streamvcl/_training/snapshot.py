@@ -26,6 +26,7 @@ ROWS_PER_DECOMPOSITION = 4  # times the widest factor: then both cost about the 
 SMALLEST_SIDE = 256  # below this a decomposition's cost is mostly overhead
 MOST_UNITS = 128  # among a row's traits
 MOST_COLUMNS = 64  # wider rows, such as pixels, are known by the hidden layer alone
+SIDES = np.array([1, -1], np.float32)
 
 
 class Predictor(NamedTuple):
@@ -66,11 +67,8 @@ class Snapshot:
         return self.likelihood.answers(self.outputs(inputs, outlines), count)
 
     def outputs(self, inputs: Matrix, outlines: np.ndarray) -> Outputs:
-        def traits() -> np.ndarray:
-            columns = outlines if outlines.shape[1] <= MOST_COLUMNS else outlines[:, :0]
-            return np.hstack([self.with_hidden(inputs)[0], compress(np.array(columns))])
-
-        return Outputs(self._ensemble(inputs), traits)
+        sampled = self.ensemble(inputs)
+        return Outputs(sampled, lambda: traits(self.with_hidden(inputs)[0], compress(outlines.copy())))
 
     def with_hidden(self, inputs: Matrix, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The mean network's last hidden layer, thinned if it is wide, and its outputs."""
@@ -130,7 +128,7 @@ class Snapshot:
         return self._draw(0)
 
     @cached_property
-    def _ensemble(self) -> Ensemble:
+    def ensemble(self) -> Ensemble:
         samples = self.predictor.samples
         if samples is None:
             samples = 2 * min(max(2**24 // size(self.layout), 2), 8)  # 16, or 4 to save memory
@@ -153,3 +151,11 @@ class Snapshot:
                 blocks[kept:] = split(family.sample(drawn, samples, eigenbasis, rng), layout[kept:])
             blocks = [block.contiguous() for block in blocks]
         return network.ensemble(blocks, network_seed)
+
+
+def traits(hidden: np.ndarray, outlines: np.ndarray) -> np.ndarray:
+    """What a row's noise may depend on. A hidden layer may ignore what leaves the mean alone."""
+    if outlines.shape[1] > MOST_COLUMNS:
+        return hidden
+    ramps = np.maximum(outlines[..., None] * SIDES, 0)  # side by side, so that new ones come last
+    return np.concatenate([hidden, ramps.reshape(len(hidden), -1)], 1)
