@@ -31,7 +31,7 @@ def snapshot_after_each_task(method, stream, epochs):
 
 def accuracy(snapshot, weights, X, y):
     changed = replace(snapshot, window=(snapshot.window[0]._replace(mean=weights),))
-    return np.mean(changed.predict(X, 10, at_mean=True)[0].argmax(1) == y)
+    return np.mean(changed.at_mean(X).argmax(1) == y)
 
 
 def main(epochs=30):

@@ -3,7 +3,7 @@
 from streamvcl import _moved, methods, parts  # noqa: F401
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.merging import merge
-from streamvcl._estimators.pipelines import flush, predict_uncertainty
+from streamvcl._estimators.pipelines import flush, predict_interval, predict_uncertainty
 from streamvcl._estimators.regressor import ContinualRegressor
 from streamvcl._evaluation.results import Evaluation
 from streamvcl._evaluation.scoring import evaluate
@@ -28,6 +28,7 @@ __all__ = [
     "merge",
     "methods",
     "parts",
+    "predict_interval",
     "predict_uncertainty",
     "sweep",
 ]

@@ -2,12 +2,13 @@ import copy
 
 import numpy as np
 
-from streamvcl import ContinualClassifier, PaperSolver, Solver, flush, methods
+from streamvcl import ContinualClassifier, ContinualRegressor, PaperSolver, Solver, flush, methods
 from streamvcl._posteriors.sums import Sums
 from streamvcl._training import learner
 
 METHODS = list(methods._BY_NAME)
 NETWORK_METHODS = list(methods._OF_NETWORKS)
+ESTIMATORS = [ContinualClassifier, ContinualRegressor]
 
 
 def blobs(rows, features=4, classes=3, seed=0):
@@ -26,6 +27,13 @@ def needles(rows, seed=0):
     return X, y
 
 
+def waves(rows, seed=0, noise=0.1):
+    """A curve in the first of three features, and a slope in the second. Its deviation is 0.9."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, 3))
+    return X, np.sin(3 * X[:, 0]) + X[:, 1] + noise * rng.normal(size=rows)
+
+
 def dicts(X, names=None):
     return [dict(zip(names or range(len(row)), row, strict=True)) for row in X.tolist()]
 
@@ -37,12 +45,12 @@ def zeroed(layer):
     return layer
 
 
-def small(**changes):
+def small(estimator=ContinualClassifier, **changes):
     arguments = {"network": (8,), "chunk_size": 10, "replay": 24, "seed": 0, "device": "cpu"}
     arguments["solver"] = Solver(min_steps=4)
     if is_slow(changes.get("method", "kron-td-vcl")):
         arguments["solver"] = PaperSolver(max_epochs=4, learning_rate=0.03)
-    return ContinualClassifier(**arguments | changes)
+    return estimator(**arguments | changes)
 
 
 def hasty(method, **changes):
@@ -89,6 +97,17 @@ def snapshot(model):
 def accuracy(model, X, y):
     """The lower of the model's and its network's: the short-term votes alone solve easy data."""
     return min(np.mean(np.asarray(m.predict_many(X)) == y) for m in (model, without_votes(model)))
+
+
+def answers(model, X):
+    """All that either estimator says of some rows."""
+    if isinstance(model, ContinualClassifier):
+        return model.predict_proba(X)
+    return np.array([model.predict_many(X), *model.predict_interval(X)])
+
+
+def rmse(model, X, y, **keywords):
+    return np.sqrt(np.mean((np.asarray(model.predict_many(X, **keywords)) - y) ** 2))
 
 
 def without_votes(model):

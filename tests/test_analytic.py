@@ -82,7 +82,9 @@ def test_any_order_chunk_size_and_sharding_give_the_same_posterior(
     models = [*map(model_of, shards, chunk_sizes)]
     merged = merge([merge(models[:2]), *models[2:]])
 
-    ours, theirs = snapshot(merged)._solution, snapshot(whole)._solution
+    ours, theirs = (
+        snapshot(m).evidence.sums.solved(np.random.default_rng(0)) for m in (merged, whole)
+    )
     assert ours.probes.numpy() == pytest.approx(theirs.probes.numpy(), rel=1e-6, abs=1e-8)
     task = tasks if has_tasks else None
     assert answers(merged, X, task) == pytest.approx(answers(whole, X, task), abs=1e-7)

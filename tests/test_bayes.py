@@ -1,9 +1,4 @@
-"""On a conjugate model, every chunking, n and lambda must end at the exact posterior.
-
-The model is a regressor, made here from the base estimator and a likelihood of its own.
-"""
-
-from typing import NamedTuple
+"""On a conjugate model, every chunking, n and lambda must end at the exact posterior."""
 
 import numpy as np
 import pytest
@@ -12,71 +7,29 @@ from helpers import snapshot, zeroed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamvcl import RecentChunks, Solver, methods
-from streamvcl._data import tables
-from streamvcl._data.heads import Heads
-from streamvcl._estimators.base import ContinualEstimator
+from streamvcl import ContinualRegressor, RecentChunks, Solver, methods
+from streamvcl._networks.gaussian import Units
 from streamvcl._posteriors.curvature import KroneckerFactors
 from streamvcl._shared.rows import Rows
 from streamvcl._training.parts.families import Family
 from streamvcl._training.snapshot import Snapshot
 
-ROWS, WIDTH = 24, 3
+ROWS, WIDTH, NOISE = 24, 3, 0.8
+FIXED = Units(centre=0, scale=1, noise=NOISE, reach=1000, rows=1)
 
 
-class Gaussian(NamedTuple):
-    """y ~ N(output, 1), in place of the softmax."""
-
-    outputs: int = 1
-
-    def covering(self, y, heads=()):
-        return self
-
-    def loss(self, outputs, y):
-        return (outputs[:, 0] - y).square() / 2
-
-    def gradient(self, outputs, y):
-        return outputs - y[:, None]
-
-    def curvature_root(self, outputs, y, smoothing, rng):
-        return torch.tensor(rng.choice([-1.0, 1.0], outputs.shape), dtype=torch.float32)
-
-    def mean(self, outputs):
-        return outputs.mean(0)[:, 0]
-
-
-class Numbers:
-    heads, outputs = Heads(), 1
-
-    def read(self, y, rows):
-        return list(y)
-
-    def encode(self, values, tasks, limit):
-        return np.array(values, np.float32)
-
-
-class Regressor(ContinualEstimator):
-    def __init__(self, method, steps):
-        super().__init__(
-            Numbers(),
-            Gaussian(),
-            network=zeroed(torch.nn.Linear(WIDTH, 1, bias=False)),
-            method=method,
-            backbone=None,
-            chunk_size=10**6,
-            replay=RecentChunks(chunks=9, rows=ROWS),
-            solver=Solver(min_steps=steps, learning_rate=0.5, replay_batch_size=ROWS),
-            categorical=None,
-            samples=None,
-            short_term=False,
-            detect_drift=False,
-            half_life=None,
-            device="cpu",
-            seed=0,
-        )
-
-    def predict_many(self, X):
-        return self._predict(tables.read_rows(X), None, self._engine.likelihood.mean)
+def regressor(method, steps):
+    return ContinualRegressor(
+        zeroed(torch.nn.Linear(WIDTH, 1, bias=False)),
+        method,
+        chunk_size=10**6,
+        replay=RecentChunks(chunks=9, rows=ROWS),
+        solver=Solver(min_steps=steps, learning_rate=0.5, replay_batch_size=ROWS),
+        short_term=False,
+        detect_drift=False,
+        device="cpu",
+        seed=0,
+    )
 
 
 def regression(correlated):
@@ -90,9 +43,11 @@ def regression(correlated):
 
 def learn(rows, cuts, factored, steps, *, has_noise, **fields):
     method = (methods.KronTDVCL if factored else methods.TDVCL)(prior_log_variance=0, **fields)
-    model = Regressor(method, steps)
+    model = regressor(method, steps)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Snapshot, "eigenbasis_is_due", True)
+        for learning in ("following", "tested"):
+            patch.setattr(Units, learning, lambda *_: FIXED)
         if not has_noise:
             patch.setattr(Family, "sd", lambda family, precision: 0 * precision)
         for part in np.split(np.arange(ROWS), sorted(cuts)):
@@ -107,8 +62,9 @@ def learn(rows, cuts, factored, steps, *, has_noise, **fields):
 
 
 def exact(rows, tau):
-    precision = np.eye(WIDTH) + rows.x.T @ (rows.w[:, None] * rows.x) / tau
-    return np.linalg.solve(precision, rows.x.T @ (rows.w * rows.y) / tau), precision
+    w = rows.w / (tau * NOISE**2)
+    precision = np.eye(WIDTH) + rows.x.T @ (w[:, None] * rows.x)
+    return np.linalg.solve(precision, rows.x.T @ (w * rows.y)), precision
 
 
 @pytest.mark.learns

@@ -23,7 +23,7 @@ def test_the_filters_follow_their_equations():
     P = np.array([v / d * np.eye(d) for v in kernel.VARIANCES])
     ring = np.zeros((1, 4), "f"), np.zeros(4, np.int64), np.zeros(4, "f"), np.zeros(2, np.int64)
     recent = kernel.Recent(*ring, np.zeros((2, 0)), W.astype("f"), P.astype("f"))
-    kernel.follow(tuple(recent), np.zeros((rows, 1), "f"), hidden, logits, y, w)
+    kernel.follow(tuple(recent), np.zeros((rows, 1), "f"), hidden, logits, y, w, kernel.NO_NUMBERS)
 
     for f, u, p, weight in zip(
         np.c_[np.ones(rows), hidden], np.eye(classes)[y], softmax(logits, 1), w, strict=True
@@ -62,7 +62,7 @@ def test_a_module_whose_last_layer_reads_no_rows_stays_within_the_filters():
         def forward(self, x):
             return self.body(x).relu() @ self.last(self.prototypes).T
 
-    layer = short_term.Layer(short_term.ShortTerm(), snapshot(trained(network=Prototypes())), 0, 3)
+    layer = short_term.ShortTerm().layer(snapshot(trained(network=Prototypes())), 0, 3)
     batches = [np.zeros((rows, 4), "f") for rows in (1, 3, 5)]
     assert {layer._described(x, x)[1].shape[1] for x in batches} == {3}
 

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
-from helpers import METHODS, blobs, dicts, fingerprint, hasty, small, snapshot
+from helpers import ESTIMATORS, METHODS, answers, blobs, dicts, fingerprint, hasty, small, snapshot
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -27,8 +27,9 @@ def ragged_stream(seed, rows=400):
     return X, np.minimum(y, np.arange(rows) // 15), rng.choice([0, 0.5, 1, 1, 2], rows)
 
 
+@pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("method", METHODS)
-def test_any_delivery_gives_the_same_model(method):
+def test_any_delivery_gives_the_same_model(method, estimator):
     class Delivery(RuleBasedStateMachine):
         model = None
 
@@ -39,7 +40,7 @@ def test_any_delivery_gives_the_same_model(method):
             half_life=st.sampled_from([None, 30]),
         )
         def start(self, **arguments):
-            self.model = hasty(method, **arguments)
+            self.model = hasty(method, estimator=estimator, **arguments)
             self.X, self.y, self.w = ragged_stream(arguments["seed"])
             self.at = 0
 
@@ -63,7 +64,7 @@ def test_any_delivery_gives_the_same_model(method):
 
         @rule()
         def predict(self):
-            self.model.predict_proba_one({"a": 1.0, "never learned": 2.0})
+            self.model.predict_one({"a": 1.0, "never learned": 2.0})
 
         @rule()
         def round_trip(self):
@@ -75,7 +76,7 @@ def test_any_delivery_gives_the_same_model(method):
             whole, X = self.model.clone(), pd.DataFrame(self.X, columns=NAMES)
             whole.learn_many(X[: self.at], self.y[: self.at], self.w[: self.at])
             assert fingerprint(self.model) == fingerprint(whole)
-            assert np.array_equal(self.model.predict_proba(X[-5:]), whole.predict_proba(X[-5:]))
+            assert np.array_equal(answers(self.model, X[-5:]), answers(whole, X[-5:]))
 
     run_state_machine_as_test(Delivery, settings=settings(max_examples=20, stateful_step_count=12))
 
@@ -95,6 +96,7 @@ def mixed_stream(seed, words, rows=240):
     return stream, rng.integers(3, size=rows), rng.choice([0, 1, 1, 2], rows)
 
 
+@pytest.mark.parametrize("estimator", ESTIMATORS)
 @settings(max_examples=12)
 @given(
     seed=st.integers(0, 999),
@@ -102,9 +104,14 @@ def mixed_stream(seed, words, rows=240):
     method=st.sampled_from(["kron-td-vcl", "td-vcl", "vcl-coreset"]),
     replay=st.sampled_from([0, 24]),
 )
-def test_any_delivery_of_mixed_and_sparse_rows_gives_the_same_model(seed, words, method, replay):
+def test_any_delivery_of_mixed_and_sparse_rows_gives_the_same_model(
+    estimator, seed, words, method, replay
+):
     (rows, y, w), rng = mixed_stream(seed, words), np.random.default_rng(seed)
-    whole, model = (hasty(method, replay=replay, categorical=["code"], chunk_size=20) for _ in "ab")
+    whole, model = (
+        hasty(method, estimator=estimator, replay=replay, categorical=["code"], chunk_size=20)
+        for _ in "ab"
+    )
     whole.learn_many(rows, y, w)
     for part in np.split(np.arange(len(y)), np.sort(rng.integers(len(y), size=14))):
         some, way = [rows[i] for i in part], rng.integers(4)
@@ -116,12 +123,13 @@ def test_any_delivery_of_mixed_and_sparse_rows_gives_the_same_model(seed, words,
             model.predict_one(rows[i])
             model.learn_one(dict(reversed(rows[i].items())), y[i], w[i])
     assert fingerprint(model) == fingerprint(whole)
-    assert np.array_equal(model.predict_proba(rows), whole.predict_proba(pd.DataFrame(rows)))
+    assert np.array_equal(answers(model, rows), answers(whole, pd.DataFrame(rows)))
 
 
-def test_delivery_to_a_module_with_dropout():
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_delivery_to_a_module_with_dropout(estimator):
     module = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout(), torch.nn.Linear(8, 3))
-    whole, single = small(network=module), small(network=module)
+    whole, single = small(estimator, network=module), small(estimator, network=module)
     X, y = blobs(55)
     whole.learn_many(torch.tensor(X), torch.tensor(y))
     single.learn_many(X[:1], y[:1])

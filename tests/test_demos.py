@@ -8,6 +8,7 @@ DEMOS = Path(__file__).parents[1] / "demos"
 SMALL = {
     "abstain": ({"rows": 100}, "asking when unsure"),
     "ewc_premise": ({"epochs": 1}, "least important tenth"),
+    "forecast": ({"hours": 340}, "the band holds"),
     "intents": ({}, "16 of 16"),
     "own_network": ({"steps": 2}, "kron-td-vcl"),
     "pipeline": ({"rows": 220}, "adaptive random forest"),

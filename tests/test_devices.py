@@ -61,7 +61,7 @@ def test_cuda_agrees_with_the_cpu(method, network):
 def test_the_analytic_method_and_a_backbone_agree_with_the_cpu():
     settings = {"method": "analytic", "network": (600,), "backbone": module()}
     cpu, gpu = (trained(300, **settings, device=device) for device in ("cpu", "cuda"))
-    assert snapshot(gpu).sums.crossed.is_cuda
+    assert snapshot(gpu).evidence.sums.crossed.is_cuda
     X, _ = blobs(200, seed=1)
     assert merge_models([cpu, gpu]).predict_proba(X) == pytest.approx(
         cpu.predict_proba(X), abs=0.05
@@ -72,7 +72,9 @@ def test_the_analytic_method_and_a_backbone_agree_with_the_cpu():
 def test_the_analytic_update_stays_on_its_device_and_never_reads_back():
     model = trained(method="analytic", network=(600,))
     learner = replace(model._engine.learner, device_for=lambda weights: META)
-    sums = learner.learn(learner.placed(snapshot(model)), model._engine.pending.joined()).sums
+    sums = learner.learn(
+        learner.placed(snapshot(model)), model._engine.pending.joined()
+    ).evidence.sums
     assert {tensor.device for tensor in (*sums.products, sums.crossed, sums.targets)} == {META}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from helpers import METHODS, blobs, dicts, fingerprint, small, trained
+from helpers import ESTIMATORS, METHODS, answers, blobs, dicts, fingerprint, small, trained
 
 from streamvcl import ContinualClassifier, RecentChunks, methods
 from streamvcl._storage import tree
@@ -21,7 +21,7 @@ X, Y = blobs(60, seed=1)
 def reopened(model, path, **options):
     model.save(path)
     return [
-        ContinualClassifier.load(path, device="cpu", **options),
+        type(model).load(path, device="cpu", **options),
         pickle.loads(pickle.dumps(model)),
     ]
 
@@ -29,12 +29,14 @@ def reopened(model, path, **options):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("replay", [24, RecentChunks(rows=4)])
 @pytest.mark.parametrize("stop", [0, 2, 47])
-def test_resuming_is_the_same_as_never_stopping(method, replay, stop, tmp_path):
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_resuming_is_the_same_as_never_stopping(estimator, method, replay, stop, tmp_path):
+    targets = [True, "two", (3, 0.5)] if estimator is ContinualClassifier else [0.1, 2e9, -3]
     rows = [
-        ({**x, ("late", i // 20): 1.0}, [True, "two", (3, 0.5)][min(y, i // 15)])
+        ({**x, ("late", i // 20): 1.0}, targets[min(y, i // 15)])
         for i, (x, y) in enumerate(zip(dicts(X), Y, strict=True))
     ]
-    model = small(method=method, replay=replay, seed=None)
+    model = small(estimator, method=method, replay=replay, seed=None)
     for row in rows[:stop]:
         model.learn_one(*row)
     copies = reopened(model, tmp_path / "model")
@@ -44,7 +46,7 @@ def test_resuming_is_the_same_as_never_stopping(method, replay, stop, tmp_path):
     for copy in copies:
         assert repr(copy) == repr(model)
         assert fingerprint(copy) == fingerprint(model)
-        assert copy.predict_proba_one(rows[0][0]) == model.predict_proba_one(rows[0][0])
+        assert np.array_equal(answers(copy, [rows[0][0]]), answers(model, [rows[0][0]]))
 
 
 def test_a_module_is_passed_again_and_its_own_values_are_ignored(tmp_path):
@@ -84,8 +86,8 @@ def test_a_record_that_the_schema_lacks_is_refused_rather_than_flattened(monkeyp
 def test_renaming_a_field_leaves_the_format_alone(monkeypatch):
     rows = trained()._engine.pending.joined()
     document = tree.to_document({"rows": rows})
-    renamed = dataclasses.make_dataclass("Examples", ["weights", "inputs", "targets"])
-    record = Record(renamed, {"x": "inputs", "y": "targets", "w": "weights"})
+    renamed = dataclasses.make_dataclass("Examples", ["weights", "inputs", "targets", "amounts"])
+    record = Record(renamed, {"x": "inputs", "y": "targets", "w": "weights", "numbers": "amounts"})
     monkeypatch.setitem(RECORDS, "rows", record)
     examples = tree.read_section(document, "rows")
     assert np.array_equal(examples.inputs, rows.x)
@@ -113,6 +115,13 @@ def test_bad_files_are_named_for_what_they_are(tmp_path, monkeypatch):
         pickle.loads(newer_pickle)
     with pytest.raises(FileNotFoundError):
         ContinualClassifier.load(tmp_path / "absent")
+
+
+@pytest.mark.parametrize(("saved", "other"), [ESTIMATORS, ESTIMATORS[::-1]])
+def test_the_other_estimators_checkpoint_is_refused_by_name(saved, other, tmp_path):
+    trained(estimator=saved).save(tmp_path / "model")
+    with pytest.raises(ValueError, match=f"use {saved.__name__}.load"):
+        other.load(tmp_path / "model")
 
 
 def test_exotic_labels_need_pickle(tmp_path):

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import METHODS, dicts, hasty, needles, without_votes
+from helpers import ESTIMATORS, METHODS, dicts, hasty, needles, without_votes
 from river import (
     active,
     checks,
@@ -47,17 +47,19 @@ def lower_score(model, **options):
     return min(on_the_stream, np.mean(answers == y))
 
 
-def test_check_estimator_with_the_defaults():
-    model = ContinualClassifier()
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_check_estimator_with_the_defaults(estimator):
+    model = estimator()
     assert not model._unit_test_skips()
     names = {check.__name__ for check in checks.yield_checks(model)}
     assert "check_learn_many_matches_learn_one" in names  # dropped silently without pandas
     checks.check_estimator(model.clone({"seed": 0}))
 
 
+@pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("method", METHODS)
-def test_check_estimator_with_chunks_of_at_most_16_rows(method):
-    checks.check_estimator(hasty(method, chunk_size=11))
+def test_check_estimator_with_chunks_of_at_most_16_rows(method, estimator):
+    checks.check_estimator(hasty(method, estimator=estimator, chunk_size=11))
 
 
 def test_an_unseeded_model_passes_the_seeding_check():

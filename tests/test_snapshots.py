@@ -21,7 +21,7 @@ def test_a_held_snapshot_answers_as_the_model_did(method, has_module):
     for x in dicts(X):
         model.learn_one(x if has_module else {**x, "late": 1.0}, "new")
     model.flush()
-    then, now = (each.predict(X.astype("f"), 3, at_mean=True) for each in (held, snapshot(model)))
+    then, now = (each.at_mean(X.astype("f"))[:, :3] for each in (held, snapshot(model)))
     assert np.abs(now - then).mean() > 0.01
 
     redrawn = dataclasses.replace(held)  # without the networks that it has drawn already

@@ -120,7 +120,7 @@ def test_a_shard_whose_worker_dies_half_way_counts_once(tmp_path):
         model, [partial(shard, tmp_path, X[:60], Y[:60]), (X[60:], Y[60:])], workers=2
     )
     assert (tmp_path / "killed").exists()
-    assert snapshot(on_ray).totals.sum() == len(Y)
+    assert snapshot(on_ray).evidence.totals.sum() == len(Y)
     serial = learn_shards(model, [(X[:60], Y[:60]), (X[60:], Y[60:])])
     assert fingerprint(on_ray) == fingerprint(serial)
 

@@ -49,8 +49,8 @@ class Labels:
         if new and self._whole(self.positions) <= USUAL_WHOLE_CLASSES < self._whole(positions):
             warnings.warn(
                 f"more than {USUAL_WHOLE_CLASSES} labels are whole numbers, and each is a class. "
-                "A count or an amount needs a ContinualRegressor. If they are classes, declare "
-                "classes=",
+                "A count or an amount needs a regressor, ContinualRegressor. If they are classes, "
+                "declare classes=",
                 stacklevel=5,
             )
         outputs = np.array(y, np.int64) if tasks is None else self.heads.encode(tasks, y, limit)
@@ -92,7 +92,7 @@ class Labels:
         ):
             raise ValueError(
                 f"label {new[-1]!r} passes the limit of {MAX_FRACTIONAL_CLASSES} classes that are "
-                "fractional numbers. A continuous target needs a ContinualRegressor"
+                "fractional numbers. A continuous target needs a regressor, ContinualRegressor"
             )
 
 

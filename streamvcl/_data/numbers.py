@@ -1,12 +1,11 @@
 """A regressor's targets. Each task has one output, and a stream without tasks has just one."""
 
-import math
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from streamvcl._data import cells, vectors
+from streamvcl._data import vectors
 from streamvcl._data.heads import Heads
 
 
@@ -21,24 +20,10 @@ class Numbers:
         return len(self.heads.positions) or 1
 
     def read_one(self, y: Any) -> float:
-        if type(y) is float and abs(y) <= cells.LARGEST:  # most calls, in short
-            return y
-        y = vectors.read_label(y, "target")
-        try:
-            number, form = cells.read_cell("", y)
-        except ValueError:
-            number, form = math.nan, cells.HUGE
-        if form == cells.BLANK:
-            raise ValueError(f"a target is missing ({y!r}): drop such rows")
-        if form != cells.NUMBER:
-            raise ValueError(
-                f"a target must be a finite number within +-{cells.LARGEST:.1e}, not {y!r}: "
-                "drop such rows, or use a ContinualClassifier if they are labels"
-            )
-        return number
+        return vectors.read_number(y)
 
     def read(self, y: Any, rows: int) -> list[float]:
-        return [*map(self.read_one, vectors.read_column(y, "y", rows))]
+        return vectors.read_numbers(y, rows)
 
     def encode(
         self, values: list[float], tasks: Sequence[Hashable] | None, limit: int | None

@@ -1,5 +1,6 @@
-"""What comes once for each row: labels, tasks and weights. Nothing here has state."""
+"""What comes once for each row: labels, numbers, tasks and weights. Nothing here has state."""
 
+import math
 import numbers
 from collections.abc import Hashable, Iterable, Set
 from typing import Any
@@ -8,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import torch
 
-from streamvcl._data.cells import is_missing
+from streamvcl._data import cells
 from streamvcl._data.tables import as_array, as_frame
 
 HEAVIEST = 1e12
@@ -23,9 +24,31 @@ def read_label(y: Any, what: str = "label") -> Hashable:
         y = y.item()
     if not isinstance(y, Hashable) or isinstance(y, torch.Tensor):
         raise TypeError(f"a {what} must be one hashable value, not {y!r}")
-    if is_missing(y):
+    if cells.is_missing(y):
         raise ValueError(f"a {what} is missing ({y!r}): drop such rows")
     return y
+
+
+def read_number(y: Any) -> float:
+    if type(y) is float and abs(y) <= cells.LARGEST:  # most calls, in short
+        return y
+    y = read_label(y, "target")
+    try:
+        number, form = cells.read_cell("", y)
+    except ValueError:
+        number, form = math.nan, cells.HUGE
+    if form == cells.BLANK:
+        raise ValueError(f"a target is missing ({y!r}): drop such rows")
+    if form != cells.NUMBER:
+        raise ValueError(
+            f"a target must be a finite number within +-{cells.LARGEST:.1e}, not {y!r}: "
+            "drop such rows, or use a ContinualClassifier if they are labels"
+        )
+    return number
+
+
+def read_numbers(y: Any, rows: int) -> list[float]:
+    return [*map(read_number, _column(y, "y", rows))]
 
 
 def read_classes(classes: Iterable[Any]) -> list[Hashable]:
@@ -37,7 +60,7 @@ def read_classes(classes: Iterable[Any]) -> list[Hashable]:
 
 
 def read_labels(y: Any, rows: int, name: str = "y", what: str = "label") -> list[Hashable]:
-    labels = read_column(y, name, rows)
+    labels = _column(y, name, rows)
     is_plain = set(map(type, labels)) <= PLAIN_LABELS
     return labels if is_plain else [read_label(label, what) for label in labels]
 
@@ -57,14 +80,14 @@ def read_weights(w: Any, rows: int) -> np.ndarray:
     if type(w) is float and 0 <= w <= HEAVIEST:
         return np.array([w] * rows, np.float32)
     is_single = np.ndim(w) == 0
-    weights = [w.item() if hasattr(w, "item") else w] if is_single else read_column(w, "w", rows)
+    weights = [w.item() if hasattr(w, "item") else w] if is_single else _column(w, "w", rows)
     for weight in weights:
         if not isinstance(weight, numbers.Real) or not 0 <= float(weight) <= HEAVIEST:
             raise ValueError(f"a weight must be a non-negative number up to 1e12, not {weight!r}")
     return np.array(weights * rows if is_single else weights, np.float32)
 
 
-def read_column(values: Any, name: str, rows: int) -> list[Any]:
+def _column(values: Any, name: str, rows: int) -> list[Any]:
     """From a series, list or array, or a table of one column."""
     if (frame := as_frame(values)) is not None and len(frame.columns) == 1:
         column = next(frame.iter_columns()).to_list()

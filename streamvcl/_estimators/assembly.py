@@ -8,9 +8,9 @@ from torch import nn
 from streamvcl._data.backbone import Frozen
 from streamvcl._data.encoding import Encoding
 from streamvcl._estimators.settings import Settings
+from streamvcl._networks.gaussian import Gaussian
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.module import ModuleNetwork
-from streamvcl._networks.one_hot import OneHot
 from streamvcl._networks.perceptron import Perceptron
 from streamvcl._networks.random_features import RandomFeatures
 from streamvcl._online.engine import Options
@@ -18,6 +18,7 @@ from streamvcl._online.number_layer import NumberMixes
 from streamvcl._online.short_term import ShortTerm
 from streamvcl._shared.devices import resolve_device
 from streamvcl._training.exact import WIDTH, ExactLearner
+from streamvcl._training.exact_targets import ClassSums, Evidence, NumberSums
 from streamvcl._training.learner import Learner
 from streamvcl._training.solvers import Solver
 
@@ -25,14 +26,30 @@ from streamvcl._training.solvers import Solver
 class Problem(NamedTuple):
     """What differs between the estimators, beside their targets and likelihood."""
 
+    estimator: str
     depth: int  # of the default perceptron
     solver: Solver  # the default
     short_term: ShortTerm  # before any row
-    needs_snapshot: bool
+    evidence: Evidence  # the analytic method's, likewise
+    needs_snapshot: bool  # in order to answer at all
 
 
-CLASSIFICATION = Problem(1, Solver(), ShortTerm(), needs_snapshot=False)
-REGRESSION = Problem(3, Solver(epochs=24, min_steps=60, batch_size=128, replay_batch_size=128), ShortTerm(NumberMixes()), needs_snapshot=True)
+CLASSIFICATION = Problem("ContinualClassifier", 1, Solver(), ShortTerm(), ClassSums(), False)
+# A number must be fitted far more closely than the side of a boundary.
+REGRESSION = Problem(
+    estimator="ContinualRegressor",
+    depth=3,
+    solver=Solver(epochs=24, min_steps=60, batch_size=128, replay_batch_size=128),
+    short_term=ShortTerm(NumberMixes()),
+    evidence=NumberSums(),
+    needs_snapshot=True,
+)
+
+
+def check_stored(problem: Problem, likelihood: Likelihood) -> None:
+    stored = REGRESSION if isinstance(likelihood, Gaussian) else CLASSIFICATION
+    if stored is not problem:
+        raise ValueError(f"the model is a {stored.estimator}: use {stored.estimator}.load")
 
 
 def module(settings: Settings) -> ModuleNetwork | None:
@@ -62,7 +79,13 @@ def learner(
         (width,), seed = widths or (WIDTH,), settings.seed
         features = RandomFeatures(width, columns.names, columns.kinds, seed)
         return ExactLearner(
-            features, OneHot(likelihood.outputs), heads, settings.samples, seed, device_for
+            features,
+            problem.evidence.reading(likelihood),
+            problem.evidence,
+            heads,
+            settings.samples,
+            seed,
+            device_for,
         )
     built = Learner(
         network=module or Perceptron(widths, problem.depth),
@@ -80,6 +103,7 @@ def learner(
 
 
 def options(problem: Problem, settings: Settings) -> Options:
-    given = Options(*(getattr(settings, name) for name in Options._fields[:-1]), problem.needs_snapshot)
+    chosen = {n: getattr(settings, n) for n in Options._fields if n != "needs_snapshot"}
+    given = Options(**chosen, needs_snapshot=problem.needs_snapshot)
     # Both would make an exact posterior's answers depend on the order of the rows.
     return given._replace(short_term=False, detect_drift=False) if settings.is_exact else given

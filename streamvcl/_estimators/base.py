@@ -54,7 +54,12 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         backbone = Backbone(frozen) if frozen else None
         self._encoding = Encoding(columns, targets, counter, backbone=backbone)
         learner = assembly.learner(self._PROBLEM, settings, module, self._encoding, likelihood)
-        self._engine = Engine(assembly.options(self._PROBLEM, settings), learner, State(short_term=self._PROBLEM.short_term), Pending([]))
+        self._engine = Engine(
+            assembly.options(self._PROBLEM, settings),
+            learner,
+            State(short_term=self._PROBLEM.short_term),
+            Pending([]),
+        )
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0, *, task: Hashable = None) -> None:
         """Buffer a row, and update if it ends a chunk. A row of weight 0 is ignored."""
@@ -178,7 +183,8 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self, document: Document, network: nn.Module | None, backbone: nn.Module | None, device: Any
     ) -> None:
         read = partial(read_section, migrated(document))
-        weights = read("module")
+        weights, likelihood = read("module"), read("likelihood")
+        assembly.check_stored(self._PROBLEM, likelihood)
         if weights is not None and not isinstance(network, nn.Module):
             raise ValueError("the model was built on a torch.nn.Module: pass one again as network")
         if weights is None and network is not None:
@@ -194,10 +200,12 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self._encoding = read("encoding", count_outputs=counter, frozen=frozen)
         if frozen and not self._encoding.backbone:
             raise ValueError("the model has no backbone, so backbone must not be passed")
-        learner = assembly.learner(self._PROBLEM, settings, module, self._encoding, read("likelihood"))
+        learner = assembly.learner(self._PROBLEM, settings, module, self._encoding, likelihood)
         state, pending = read("progress", predictor=learner.predictor), read("pending")
         pending = Pending([pending] if pending else [])
-        self._engine = Engine(assembly.options(self._PROBLEM, settings), learner, state.placed(learner), pending)
+        self._engine = Engine(
+            assembly.options(self._PROBLEM, settings), learner, state.placed(learner), pending
+        )
 
     @property
     def _raw_memory_usage(self) -> int:

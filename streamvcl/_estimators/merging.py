@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from streamvcl._estimators.base import ContinualEstimator
-from streamvcl._estimators.pipelines import is_ours
+from streamvcl._estimators.pipelines import OURS, is_ours
 from streamvcl._online.chunks import Pending
 from streamvcl._online.engine import Engine, State
 
@@ -51,8 +51,8 @@ def merge(models: Iterable[Model]) -> Model:
 def check_mergeable(model: Any) -> None:
     if not is_ours(model):
         raise TypeError(
-            f"a {type(model).__name__} cannot be merged, only a ContinualClassifier. The steps of "
-            "a pipeline learn from each shard's rows, and so would disagree: pass raw rows"
+            f"a {type(model).__name__} cannot be merged, only a {OURS}. The steps of a pipeline "
+            "learn from each shard's rows, and so would disagree: pass raw rows"
         )
     settings = model._checked_settings
     if not settings.is_exact:
@@ -72,6 +72,8 @@ def blank(model: Model) -> Model:
 
 
 def _add(whole: Model, part: Model) -> None:
+    if whole._PROBLEM is not part._PROBLEM:
+        raise ValueError("one is a classifier, and another a regressor")
     ours, theirs = _identity(whole), _identity(part)
     if name := next((name for name in ours if ours[name] != theirs[name]), None):
         raise ValueError(
@@ -83,9 +85,8 @@ def _add(whole: Model, part: Model) -> None:
     if snapshot is None:
         return
     places = whole._encoding.include(part._encoding)
-    sums = snapshot.sums.with_outputs(whole._encoding.targets.outputs, places)
-    features = len(whole._encoding.columns.slots)
-    merged = learner.added(engine.state.snapshot, sums, features, snapshot.seen)
+    shape = len(whole._encoding.columns.slots), whole._encoding.targets.outputs
+    merged = learner.including(engine.state.snapshot, snapshot, places, shape)
     engine.adopt(merged, engine.state.weight + state.weight)
 
 

@@ -6,18 +6,22 @@ from typing import Any
 import numpy as np
 from river import base, compose
 
+from streamvcl._data.steps import at_the_last_step
 from streamvcl._estimators.base import ContinualEstimator
+from streamvcl._estimators.regressor import ContinualRegressor
 from streamvcl._networks.likelihoods import Uncertainty
+
+OURS = "ContinualClassifier or ContinualRegressor"
 
 
 def flush(model: Any) -> None:
-    """`ContinualClassifier.flush`, for each one inside a pipeline, wrapper or ensemble."""
+    """The estimators' `flush`, for each one inside a pipeline, wrapper or ensemble."""
     for estimator in _estimators(model):
         estimator.flush()
 
 
 def predict_uncertainty(model: Any, X: Any, *, task: Any = None) -> Uncertainty:
-    """`ContinualClassifier.predict_uncertainty`, after any transformers in front of it.
+    """An estimator's `predict_uncertainty`, after any transformers in front of it.
 
     An ensemble's is the mean over its members.
     """
@@ -25,25 +29,36 @@ def predict_uncertainty(model: Any, X: Any, *, task: Any = None) -> Uncertainty:
     if is_ours(model):
         return model.predict_uncertainty(X, task=task)
     if isinstance(model, compose.Pipeline):
-        is_one_row = isinstance(X, Mapping | str)
-        X, last_step = model._transform_one(X) if is_one_row else model._transform_many(X)
-        return predict_uncertainty(last_step, X, task=task)
+        return predict_uncertainty(*at_the_last_step(model, X), task=task)
     # What an ensemble holds beside its members, such as a stack's top, reads other inputs.
     parts = list(model) if issubclass(type(model), base.Ensemble) else _parts(model)
     if not (members := [part for part in parts if any(_inside(part))]):
-        raise TypeError(f"no member of this {type(model).__name__} is a ContinualClassifier")
+        raise TypeError(f"no member of this {type(model).__name__} is a {OURS}")
     # A wrapper may keep the model that it was given only to make copies of it.
     in_use = [part for part in members if any(e._encoding.has_rows for e in _inside(part))]
     answers = [predict_uncertainty(part, X, task=task) for part in in_use or members]
     return Uncertainty(*np.mean(answers, axis=0))
 
 
+def predict_interval(
+    model: Any, X: Any, coverage: float = 0.9, *, task: Any = None
+) -> tuple[Any, Any]:
+    """`ContinualRegressor.predict_interval`, after any transformers in front of it."""
+    last, X = at_the_last_step(model, X)
+    if not isinstance(last, ContinualRegressor):
+        raise TypeError(
+            "expected a ContinualRegressor, or a pipeline that ends in one, "
+            f"not {type(last).__name__}"
+        )
+    return last.predict_interval(X, coverage, task=task)
+
+
 def _estimators(model: Any) -> list[ContinualEstimator[Any]]:
     if found := list(_inside(model)):
         return found
     raise TypeError(
-        "expected a pipeline that ends in a ContinualClassifier, or a wrapper or ensemble that "
-        f"holds one, not {type(model).__name__}"
+        f"expected a pipeline that ends in a {OURS}, or a wrapper or ensemble that holds one, "
+        f"not {type(model).__name__}"
     )
 
 

@@ -130,7 +130,9 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
         table = self._encoding.read_rows(X)
         return as_column(self._predict(table, task, self._engine.likelihood.mean), X)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, *, task: Any = None) -> tuple[Any, Any]:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, task: Any = None
+    ) -> tuple[Any, Any]:
         """`(lower, upper)`, between which that share of targets should fall.
 
         They are series like `X`, or arrays, or two floats for a dict. They are infinite until

@@ -1,7 +1,8 @@
-"""Rows or batches to any River classifier, whether or not it takes batches."""
+"""Rows or batches to any River classifier or regressor, whether or not it takes batches."""
 
 import contextlib
 import inspect
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -9,8 +10,17 @@ import numpy as np
 from river import active, base, compose
 
 from streamvcl._data import tables, vectors
+from streamvcl._data.steps import at_the_last_step
 
 Answer = dict[Any, float | None]  # a probability for each label; None if the model gives none
+
+
+class Forecast(NamedTuple):
+    """A regressor's answer, with its 90% interval if it gives one."""
+
+    mean: float
+    lower: float = -math.inf
+    upper: float = math.inf
 
 
 class Item(NamedTuple):
@@ -37,9 +47,18 @@ class Item(NamedTuple):
     def labels(self) -> list[Hashable]:
         if self.is_row:
             return [self.y]
+        return vectors.read_labels(self.y, self._count)
+
+    @property
+    def numbers(self) -> list[float]:
+        if self.is_row:
+            return [vectors.read_number(self.y)]
+        return vectors.read_numbers(self.y, self._count)
+
+    @property
+    def _count(self) -> int:
         counted = self.y if isinstance(self.x, Mapping) else self.x
-        rows = counted.shape[0] if hasattr(counted, "shape") else len(counted)
-        return vectors.read_labels(self.y, rows)
+        return counted.shape[0] if hasattr(counted, "shape") else len(counted)
 
     def rows(self) -> Iterator["Item"]:
         if self.is_row:
@@ -63,24 +82,32 @@ class Adapter:
         parameters = inspect.signature(model.learn_one).parameters.values()
         self.takes_weights = any(p.name == "w" or p.kind is p.VAR_KEYWORD for p in parameters)
         self.is_active = isinstance(model, active.base.ActiveLearningClassifier)
+        self.is_regressor = isinstance(model, base.Regressor)
+
+    def targets(self, item: Item) -> list[Any]:
+        return item.numbers if self.is_regressor else item.labels
 
     def parts(self, item: Item) -> list[Item]:
         """The item whole if the model can take it so, or else its rows."""
         if item.is_row:
             return [item]
-        reads_arrays = hasattr(self.model, "predict_proba")
+        reads_arrays = hasattr(self.model, "predict_proba") or hasattr(
+            self.model, "predict_interval"
+        )
         if reads_arrays and (isinstance(item.x, Mapping) or np.ndim(item.x) > 1):
             return [item]
         steps = (
             self.model.steps.values() if isinstance(self.model, compose.Pipeline) else [self.model]
         )
-        kinds = base.MiniBatchClassifier | base.MiniBatchTransformer
+        kinds = base.MiniBatchClassifier | base.MiniBatchRegressor | base.MiniBatchTransformer
         takes_frames = all(isinstance(step, kinds) for step in steps) and not item.keywords
         return [item] if takes_frames and tables.as_frame(item.x) is not None else [*item.rows()]
 
-    def predict(self, item: Item) -> tuple[list[Answer], bool]:
+    def predict(self, item: Item) -> tuple[list[Any], bool]:
         """Each row's answer, and whether the model wants the labels."""
         keywords = {name: value for name, value in item.keywords.items() if name != "w"}
+        if self.is_regressor:
+            return self._forecast(item, keywords), True
         if not item.is_row:
             return self._predict_batch(item.x, keywords), True
         if self.is_active:
@@ -102,3 +129,15 @@ class Adapter:
             return [dict(zip(labels, row, strict=True)) for row in rows.tolist()]
         # Row by row, since most frames would turn the labels into strings to name their columns.
         return [self.predict(row)[0][0] for row in Item(X, [0] * len(X)).rows()]
+
+    def _forecast(self, item: Item, keywords: dict[str, Any]) -> list[Forecast]:
+        last, x = at_the_last_step(self.model, item.x)
+        predict = last.predict_one if item.is_row else last.predict_many
+        columns = [predict(x, **keywords)]
+        if hasattr(last, "predict_interval"):
+            columns += last.predict_interval(x, **keywords)
+        elif "with_interval" in inspect.signature(predict).parameters:
+            interval = predict(x, with_interval=True, **keywords)
+            columns += interval.lower, interval.upper
+        table = np.array([np.ravel(column) for column in columns], float)
+        return [Forecast(*row) for row in table.T.tolist()]

@@ -1,4 +1,4 @@
-"""Pictures of accuracy along a stream."""
+"""Pictures of accuracy or error along a stream."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,22 +9,26 @@ from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Curve = tuple[Sequence[int], Any]  # row counts, and the accuracy at each; NaN or None for none
+Curve = tuple[Sequence[int], Any]  # row counts, and the score at each; NaN or None for none
 
 
 def plot_evaluation(
-    rows: list[int], recent: list[float | None], held_out: Mapping[str, list[float]]
+    rows: list[int], recent: list[float | None], held_out: Mapping[str, list[float]], measure: str
 ) -> Figure:
     panels: dict[str, dict[str, Curve]] = {}
     if any(score is not None for score in recent) or not held_out:
         panels["test-then-train, since the last check"] = {"": (rows, recent)}
     if held_out:
         panels["held-out sets"] = {name: (rows, scores) for name, scores in held_out.items()}
-    return plot_panels(panels)
+    return plot_panels(panels, measure=measure)
 
 
 def plot_panels(
-    panels: Mapping[str, Mapping[str, Curve]], title: str = "", *, are_tasks: bool = False
+    panels: Mapping[str, Mapping[str, Curve]],
+    title: str = "",
+    *,
+    are_tasks: bool = False,
+    measure: str = "accuracy",
 ) -> Figure:
     """Each panel has named curves, and the last one's names make the legend."""
     columns = min(len(panels), 5)
@@ -38,7 +42,7 @@ def plot_panels(
         _draw(axes, curves, are_tasks)
         axes.set_title(name, fontsize="medium", parse_math=False)
     figure.supxlabel("rows seen", fontsize="medium")
-    figure.supylabel("accuracy", fontsize="medium")
+    figure.supylabel(measure, fontsize="medium")
     if title:
         figure.suptitle(title, parse_math=False)
     if any(curves):
@@ -54,7 +58,7 @@ def _draw(axes: Axes, curves: Mapping[str, Curve], are_tasks: bool) -> None:
         colours = colormaps["viridis"](np.linspace(0, 0.9, len(curves)))
     if list(curves) == [""]:
         colours = np.array([[0.2, 0.2, 0.2, 1]])
-    for (rows, accuracy), colour in zip(curves.values(), colours, strict=True):
-        axes.plot(rows, np.array(accuracy, float), ".-", color=colour)
+    for (rows, scores), colour in zip(curves.values(), colours, strict=True):
+        axes.plot(rows, np.array(scores, float), ".-", color=colour)
     axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     axes.grid(alpha=0.3)

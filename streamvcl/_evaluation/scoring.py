@@ -1,18 +1,14 @@
-"""Evaluates any River classifier on any stream, without task boundaries."""
+"""Evaluates any River classifier or regressor on any stream, without task boundaries."""
 
 import itertools
 import math
 import time
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from streamvcl._evaluation.adapter import Adapter, Answer, Item
+from streamvcl._evaluation.adapter import Adapter, Item
 from streamvcl._evaluation.results import Evaluation
-
-BINS = 15  # of confidence, for the calibration error
-LEAST_PROBABILITY = 1e-15  # what the log loss takes for a label that was ruled out or left out
+from streamvcl._evaluation.tallies import ClassTally, NumberTally, Tally
 
 
 def evaluate(
@@ -24,14 +20,14 @@ def evaluate(
     learned_at: Mapping[str, int] | None = None,
     test_then_train: bool = True,
 ) -> Evaluation:
-    """Train a River classifier on a stream, and score it along the way.
+    """Train a River classifier or regressor on a stream, and score it along the way.
 
     The model only learns the stream and predicts. It is never flushed or told of a boundary.
 
     Parameters
     ----------
     model
-        Any River classifier or pipeline. It is trained in place.
+        Any River classifier, regressor or pipeline. It is trained in place.
     stream
         Rows `(x, y)` or batches `(X, y)`. A third item holds keywords, such as `w` or `task`.
     held_out
@@ -62,27 +58,38 @@ def evaluate(
     ends = {str(name): rows for name, rows in (learned_at or {}).items()}
     if unknown := ends.keys() - sets.keys():
         raise ValueError(f"learned_at names {min(unknown)!r}, which is not in held_out")
-    adapter, tally, checks = Adapter(model), Tally(), itertools.chain(counts, [math.inf])
-    result = Evaluation(rows=[], train_seconds=0, held_out={n: [] for n in sets}, learned_at=ends)
+    adapter, checks = Adapter(model), itertools.chain(counts, [math.inf])
+    tally, is_regression = _tally(adapter), adapter.is_regressor
+    result = Evaluation(
+        rows=[],
+        train_seconds=0,
+        held_out={n: [] for n in sets},
+        learned_at=ends,
+        is_regression=is_regression,
+    )
 
     def check() -> None:
         result.rows.append(seen)
-        result.recent_accuracy.append(tally.end_interval())
+        recent = result.recent_error if is_regression else result.recent_accuracy
+        recent.append(tally.end_interval())
         for name, items in sets.items():
-            result.held_out[name].append(_accuracy(adapter, items))
+            tested = _tested(adapter, items)
+            result.held_out[name].append(tested.held_out_score())
+            if (coverage := tested.figures().get("coverage")) is not None:
+                result.held_out_coverage[name] = coverage
 
     seen, due = 0, next(checks)
     for item in stream:
         for part in adapter.parts(Item.of(item, "stream")):
-            labels, wants_labels = part.labels, True
+            targets, wants_labels = adapter.targets(part), True
             if test_then_train or adapter.is_active:
                 answers, wants_labels = adapter.predict(part)
-                tally.add(answers, labels)
+                tally.add(answers, targets)
             started = time.perf_counter()
             if wants_labels:
                 adapter.learn(part)
             result.train_seconds += time.perf_counter() - started
-            seen += len(labels)
+            seen += len(targets)
             if seen >= due:
                 check()
                 due = next(count for count in checks if count > seen)
@@ -90,47 +97,15 @@ def evaluate(
         raise ValueError("the stream has no rows. Is it an iterator that was already used up?")
     if result.rows[-1:] != [seen]:
         check()
-    return result.model_copy(update=tally.figures())
+    return result.model_copy(update={"answered": tally.answered, **tally.figures()})
 
 
 def held_out_accuracy(model: Any, batch: tuple[Any, ...]) -> float:
-    return _accuracy(Adapter(model), [Item(*batch)])
+    return _tested(Adapter(model), [Item(*batch)]).held_out_score()
 
 
-class Tally:
-    """Test-then-train sums. As in River, a row with no answer is left out."""
-
-    def __init__(self) -> None:
-        self.answered = self.hits = self.with_probabilities = 0
-        self.loss = 0.0
-        self.overconfidence = [0.0] * BINS
-        self._before = 0, 0
-
-    def add(self, answers: list[Answer], labels: list[Hashable]) -> None:
-        for answer, label in zip(answers, labels, strict=True):
-            if not answer:
-                continue
-            best = _best(answer)
-            hit, confidence = bool(best == label), answer[best]
-            self.answered += 1
-            self.hits += hit
-            if confidence is not None:
-                self.with_probabilities += 1
-                self.loss -= math.log(max(answer.get(label) or 0, LEAST_PROBABILITY))
-                self.overconfidence[min(int(confidence * BINS), BINS - 1)] += confidence - hit
-
-    def end_interval(self) -> float | None:
-        (answered, hits), self._before = self._before, (self.answered, self.hits)
-        return (self.hits - hits) / (self.answered - answered) if self.answered > answered else None
-
-    def figures(self) -> dict[str, float]:
-        figures: dict[str, float] = {"answered": self.answered}
-        if self.answered:
-            figures["accuracy"] = self.hits / self.answered
-        if rows := self.with_probabilities:
-            figures["log_loss"] = self.loss / rows
-            figures["calibration_error"] = float(sum(map(abs, self.overconfidence))) / rows
-        return figures
+def _tally(adapter: Adapter) -> Tally:
+    return NumberTally() if adapter.is_regressor else ClassTally()
 
 
 def _items(name: str, rows: Any) -> list[Item]:
@@ -141,18 +116,11 @@ def _items(name: str, rows: Any) -> list[Item]:
     return items
 
 
-def _accuracy(adapter: Adapter, items: list[Item]) -> float:
-    """Here a row with no answer counts as wrong."""
+def _tested(adapter: Adapter, items: list[Item]) -> Tally:
     if adapter.is_active:  # asking it would draw on its random numbers
         adapter = Adapter(adapter.model.classifier)
-    hits = [
-        bool(answer) and _best(answer) == label
-        for item in items
-        for part in adapter.parts(item)
-        for answer, label in zip(adapter.predict(part)[0], part.labels, strict=True)
-    ]
-    return float(np.mean(hits))
-
-
-def _best(answer: Answer) -> Hashable:
-    return max(answer, key=lambda label: answer[label] or 0)
+    tally = _tally(adapter)
+    for item in items:
+        for part in adapter.parts(item):
+            tally.add(adapter.predict(part)[0], adapter.targets(part))
+    return tally

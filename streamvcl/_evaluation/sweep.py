@@ -23,26 +23,32 @@ class Sweep(BaseModel):
 
     @property
     def scores(self) -> dict[str, float]:
-        """Each model's mean score over the seeds, best first."""
+        """Each model's mean score over the seeds, best first: its accuracy, or its RMSE."""
         means = {name: float(np.mean([*map(_score, runs)])) for name, runs in self.trials.items()}
-        return dict(sorted(means.items(), key=lambda pair: -pair[1]))
+        return dict(
+            sorted(means.items(), key=lambda pair: pair[1], reverse=not self._first.is_regression)
+        )
 
     @property
     def best(self) -> str:
         return next(iter(self.scores))
 
+    @property
+    def _first(self) -> Evaluation:
+        return next(iter(self.trials.values()))[0]
+
     def __str__(self) -> str:
-        width = max(map(len, self.trials))
-        seeds = {n: " ".join(f"{_score(run):.3f}" for run in r) for n, r in self.trials.items()}
+        width, written = max(map(len, self.trials)), self._first._written
+        seeds = {n: " ".join(written(_score(run)) for run in r) for n, r in self.trials.items()}
         return "\n".join(
-            f"{n:{width}}  {mean:.3f}  ({seeds[n]})" for n, mean in self.scores.items()
+            f"{n:{width}}  {written(mean)}  ({seeds[n]})" for n, mean in self.scores.items()
         )
 
     __repr__ = __str__
 
 
 def sweep(
-    models: Mapping[str, base.Classifier],
+    models: Mapping[str, base.Classifier | base.Regressor],
     stream: Stream | Callable[[], Stream],
     validation: Mapping[str, Any] | None = None,
     *,
@@ -53,12 +59,13 @@ def sweep(
     """Evaluate a fresh clone of each model with each seed, on one thread a trial.
 
     A trial's score is its final accuracy on the `validation` sets. Without them it is its
-    test-then-train accuracy, so `stream` must then be rows set aside for tuning.
+    test-then-train accuracy, so `stream` must then be rows set aside for tuning. A regressor's is
+    its RMSE, and the lowest is best.
 
     Parameters
     ----------
     models
-        Named River classifiers or pipelines. Each step that has a `seed` gets 0, 1, ...
+        Named River classifiers, regressors or pipelines. Each step with a `seed` gets 0, 1, ...
     stream
         As for `evaluate`, but it is read once a trial: a list, a River data set, or a function
         that returns the rows or batches.
@@ -74,6 +81,8 @@ def sweep(
     """
     if not models or seeds < 1:
         raise ValueError("a sweep needs at least one model and one seed")
+    if len({isinstance(model, base.Regressor) for model in models.values()}) > 1:
+        raise ValueError("classifiers and regressors cannot be ranked in one sweep")
     if isinstance(stream, Iterator):
         raise TypeError("stream can be read only once: pass a list, or a function that returns it")
     sets = {name: s if isinstance(s, tuple) else list(s) for name, s in (validation or {}).items()}
@@ -102,11 +111,12 @@ def _seeded(model: Any, seed: int) -> Any:
         return compose.Pipeline(
             *((name, _seeded(step, seed)) for name, step in model.steps.items())
         )
-    inner = {k: _seeded(v, seed) for k, v in vars(model).items() if isinstance(v, base.Classifier)}
+    kinds = base.Classifier, base.Regressor
+    inner = {k: _seeded(v, seed) for k, v in vars(model).items() if isinstance(v, kinds)}
     parameters = model._get_params()
     changes = {name: value for name, value in {**inner, "seed": seed}.items() if name in parameters}
     return model.clone(changes)
 
 
 def _score(run: Evaluation) -> float:
-    return (run.final_accuracy if run.held_out else run.accuracy) or 0.0
+    return (run._final if run.held_out else run.accuracy or run.rmse) or 0.0

@@ -37,10 +37,11 @@ def mixed(each: list[np.ndarray], shares: np.ndarray) -> np.ndarray:
 
 def interval(fields: np.ndarray, coverage: float) -> np.ndarray:
     """Rows by the lower and the upper end. It holds the mean, however skewed the errors are."""
-    mean, aleatoric, epistemic, *quantiles = fields[..., 0]
+    (mean, aleatoric, epistemic), quantiles = fields[:QUANTILES, :, 0], fields[QUANTILES:, :, 0]
     score, ends = ndtri((1 + coverage) / 2), []
     for side in (-1, 1):
-        shares = [np.interp(side * score, SCORES, unit) for unit in np.eye(len(SCORES))]
-        reach = side * np.dot(shares, quantiles) * max(score / SCORES[-1], 1)
-        ends.append(mean + side * np.maximum(reach, 1e-9) * np.sqrt(aleatoric + epistemic))
+        place = np.interp(side * score, SCORES, np.arange(len(SCORES)))
+        between = np.maximum(1 - np.abs(np.arange(len(SCORES)) - place), 0) @ quantiles
+        reach = np.maximum(side * between * max(score / SCORES[-1], 1), 1e-9)
+        ends.append(mean + side * reach * np.sqrt(aleatoric + epistemic))
     return np.stack(ends, 1)

@@ -26,9 +26,9 @@ YOUTH = 256  # rows in which the centre may move, and the scale shrink
 LEAST_NOISE = 0.003  # scales
 FARTHEST = 64.0  # scales from the centre; a target beyond is not learned
 UPHEAVAL = 10.0  # a factor on the scale, after which past errors say nothing of those to come
-TOLERANCE = 1.5
-UP = 1.3
-DOUBT = 4.0
+TOLERANCE = 1.5  # deviations, within which a forecast counts as right
+FASTEST_RISE = 1.3  # of the noise
+DOUBT = 4.0  # on the networks' variance, which tempering makes too small
 
 
 class Units(NamedTuple):
@@ -51,7 +51,8 @@ class Units(NamedTuple):
         pool = np.append(self.latest, values) if len(values) < YOUTH or is_young else values
         tame = pool.clip(*usual_range(pool))
         centre = float(tame.mean()) if is_young else self.centre
-        scale = max(float(np.sqrt(np.mean((tame - centre) ** 2))), 1e-14 * abs(centre), 1e-100)
+        least = 1.0 if len(pool) == 1 else 1e-14  # one row shows no spread
+        scale = max(float(np.sqrt(np.mean((tame - centre) ** 2))), least * abs(centre), 1e-100)
         latest = np.sort(pool)[np.linspace(0, len(pool) - 1, min(len(pool), YOUTH)).astype(int)]
         units = type(self)(centre, scale, rows=self.rows + len(values), latest=latest)
         if is_young:
@@ -64,7 +65,7 @@ class Units(NamedTuple):
         sizes, rate = np.abs(errors) / self.scale, _rate(len(errors), self.rows)
         reach = 2 * largest_usual(sizes, np.count_nonzero(values != np.median(values)))
         excess = max(float(np.sqrt(np.mean(np.minimum(sizes, reach) ** 2))) / self.noise, 1 / 8)
-        noise = max(self.noise * min(excess, UP) ** rate, LEAST_NOISE)
+        noise = max(self.noise * min(excess, FASTEST_RISE) ** rate, LEAST_NOISE)
         reach, surprise = min(max(reach, 4 * noise), FARTHEST), max(1 - excess**-2, 0)
         return self._replace(noise=noise, reach=reach, surprise=surprise)
 
@@ -96,13 +97,16 @@ class Gaussian:
                 continue
             rows = rows.spaced(WINDOW)
             outputs = test(rows)
-            traits, mean, variance, epistemic = self._moments(outputs.sampled, outputs.traits(), head)
+            traits, mean, variance, epistemic = self._moments(
+                outputs.sampled, outputs.traits(), head
+            )
             errors = rows.numbers - mean
             units[head] = units[head].tested(errors, rows.numbers)
             noises[head] = noises[head].tested(traits, errors, epistemic / variance)
         return type(self)(tuple(units), tuple(noises)), factors if factors.min() < 1 else None
 
-    def surprise(self, rows: Rows) -> float:
+    @property
+    def surprise(self) -> float:
         return float(np.mean([units.surprise for units in self.units]))
 
     def restarted(self) -> Self:
@@ -169,13 +173,20 @@ class Gaussian:
         """`forecasts.by_output` has said so already."""
         return parts
 
-    def _moments(self, sampled: np.ndarray, traits: np.ndarray, head: int) -> tuple[np.ndarray, ...]:
+    def _moments(
+        self, sampled: np.ndarray, traits: np.ndarray, head: int
+    ) -> tuple[np.ndarray, ...]:
         """The rows' traits for `Noise`, their means, and their two variances."""
         (centre, scale, *_), own = self.units[head], sampled[..., head].astype(float)
         mean = own.sum(0) / len(own)
         traits = with_level(mean, traits)
         variance = self.noises[head].variance(traits)
-        return traits, centre + scale * mean, variance, DOUBT * scale**2 * np.square(own - mean).sum(0) / len(own)
+        return (
+            traits,
+            centre + scale * mean,
+            variance,
+            DOUBT * scale**2 * np.square(own - mean).sum(0) / len(own),
+        )
 
     @cached_property
     def _units(self) -> np.ndarray:

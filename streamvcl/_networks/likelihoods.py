@@ -52,6 +52,10 @@ class Likelihood(Protocol):
         If that changed the outputs' units, also the factors that they need to mean what they did.
         """
 
+    @property
+    def surprise(self) -> float:
+        """From 0 to 1: how much of that chunk was new, if the outputs' counts cannot tell."""
+
     def restarted(self) -> Self:
         """With those parameters open again."""
 
@@ -78,7 +82,7 @@ class Likelihood(Protocol):
         """An error or a difference counts if it is larger."""
 
     def errors(self, outputs: np.ndarray, rows: Rows, is_current: np.ndarray) -> np.ndarray:
-        """The size of each row's, from one network. `is_current` marks the outputs in use lately."""
+        """Each row's size of error, from one network. `is_current` marks outputs in recent use."""
 
     def differences(self, rows: Rows, others: Rows) -> np.ndarray:
         """Between their targets, pair by pair."""
@@ -117,7 +121,8 @@ class Categorical(NamedTuple):
     def adapted(self, chunk: Rows, test: Callable[[Rows], Outputs] | None) -> tuple[Self, None]:
         return self, None
 
-    def surprise(self, rows: Rows) -> float:
+    @property
+    def surprise(self) -> float:
         return 0.0
 
     def restarted(self) -> Self:

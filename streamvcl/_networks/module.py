@@ -59,11 +59,12 @@ class ModuleNetwork:
         layers = self._plain_layers()
         try:
             with self.context(0), _recording(list(layers)) as calls:
-                outputs = self.module(torch.zeros(2, *row_shape, device=self.device).float())
+                zeros = torch.zeros(2, *row_shape, device=self.device).float()
+                outputs = _as_rows(self.module(zeros), 2)
         except (RuntimeError, ValueError, IndexError) as error:
             raise ValueError(f"network cannot read rows of shape {row_shape}: {error}") from error
         if not isinstance(outputs, Tensor) or outputs.ndim != 2 or len(outputs) != 2:
-            raise ValueError("network must return one tensor of logits, rows by classes")
+            raise ValueError("network must return one tensor of logits or numbers, rows by outputs")
         groups = [Group(layers[layer], layer) for layer in calls]
         covered = {name for group in groups for name in group.names}
         self.groups = groups + [Group((n,), None) for n in self.parameters if n not in covered]
@@ -156,7 +157,9 @@ class ModuleNetwork:
             pieces = (matrix[:, 0], matrix[:, 1:]) if len(names) == 2 else (matrix,)
             for name, piece in zip(names, pieces, strict=True):
                 values[name] = piece.reshape(self.parameters[name].shape).contiguous()
-        return functional_call(self.module, values, (x.clone(),))  # it may write to its input
+        copied = x.clone()  # it may write to its input
+        outputs: Tensor = _as_rows(functional_call(self.module, values, (copied,)), len(x))
+        return outputs
 
     def _set_mode(self, *, training: bool) -> None:
         """Layers with running statistics keep the ones that they came with."""
@@ -184,6 +187,12 @@ class ModuleNetwork:
             and getattr(layer, "groups", 1) == 1
             and layer.weight in names
         }
+
+
+def _as_rows(outputs: Any, rows: int) -> Any:
+    """A regression module often squeezes its one output, and a single row with it."""
+    is_squeezed = isinstance(outputs, Tensor) and outputs.ndim < 2 and outputs.numel() == rows
+    return outputs.reshape(rows, 1) if is_squeezed else outputs
 
 
 @contextmanager

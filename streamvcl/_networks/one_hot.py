@@ -1,6 +1,6 @@
 """Least squares on one-hot targets, and how its scores become probabilities."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import entr
@@ -31,6 +31,12 @@ class OneHot(NamedTuple):
         scores = np.where(totals > 0, p + (scores - p) * unshrunk, 0)
         gamma = SHARPNESS / (1 - min(max(explained, 0), 0.97)) ** GROWTH
         return np.log(p) + gamma * (_log_softplus(scores / p**0.5) - _log_softplus(p**0.5))
+
+    def covering(self, y: np.ndarray) -> Self:
+        return type(self)(max(self.outputs, int(y.max()) + 1))
+
+    def blank(self, rows: int, count: int) -> np.ndarray:
+        return Categorical(self.outputs).blank(rows, count)
 
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         return softmax(outputs[0])

@@ -113,7 +113,9 @@ def inputs_are_new(usual: Moments, newest: Moments) -> bool:
     return bool((shifts > SHIFTED**2).any() or z2.sum() > OUTLYING * newest.errors * len(z2))
 
 
-def contradictions(rows: Rows, past: Rows, likelihood: Likelihood, coordinates: Coordinates) -> np.ndarray:
+def contradictions(
+    rows: Rows, past: Rows, likelihood: Likelihood, coordinates: Coordinates
+) -> np.ndarray:
     """For each row that lies among `past` rows, 1 if its label differs from its neighbour's, less
     1 if that neighbour's differs from its own neighbour's, as noise makes it. 0 for the others."""
     past = past[:: math.ceil(len(past) / MOST_NEIGHBOURS)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamvcl._online import kernel
 from streamvcl._online.choice import SMOOTHING, Choice
-from streamvcl._online.layer import MOST_ROWS, Examples, Layer
+from streamvcl._online.layer import MOST_ROWS, Described, Examples, Layer
 from streamvcl._shared.matrices import Matrix, stack
 from streamvcl._shared.rows import Rows, resized
 
@@ -35,7 +35,7 @@ class ClassLayer(Layer):
             logits = snapshot.answers(inputs[len(y) :], outlines[len(y) :], classes)
         else:
             logits = np.zeros((1, len(x), classes))
-        described = self._described(inputs, outlines, len(y))  # or earlier calls would matter
+        described = self._described(inputs, outlines, len(y))
         kernel.blend(self._arrays, *described, y, w, *self._weights, logits)
         return logits
 
@@ -46,8 +46,7 @@ class ClassLayer(Layer):
             _refit(mixes.prompt, *prompt, smoothing), _refit(mixes.late, *late, smoothing)
         )
 
-    def _scored(self, inputs: Matrix, outlines: np.ndarray, rows: Rows) -> tuple[Any, np.ndarray]:
-        described = self._described(inputs, outlines)
+    def _scored(self, inputs: Matrix, described: Described, rows: Rows) -> tuple[Any, np.ndarray]:
         return kernel.describe(self._arrays, *described, rows.y, rows.w, kernel.NO_NUMBERS)
 
     @cached_property

@@ -149,7 +149,12 @@ class Concepts(NamedTuple):
         is_relabelled = newest.rows > 0 and not alarm.inputs_are_new(before.usual, newest)
         if not is_relabelled and incumbent.buffer:
             past = incumbent.buffer.rows
-            contradicted += float(w @ alarm.contradictions(rows, past, before.snapshot.likelihood, incumbent.coordinates))
+            contradicted += float(
+                w
+                @ alarm.contradictions(
+                    rows, past, before.snapshot.likelihood, incumbent.coordinates
+                )
+            )
             is_relabelled = contradicted > CONTRADICTED * newest.rows
 
         if challenger:
@@ -167,7 +172,9 @@ class Concepts(NamedTuple):
         """Shelve the incumbent as it was before any alarm. `usual` is its successor's."""
         old = self.trial.before if self.trial else Retired(incumbent, self.alarm.usual)
         if self.trial and (buffer := incumbent.buffer):
-            agrees = ~_errors(old.snapshot, buffer.rows, np.ones(old.snapshot.likelihood.outputs)).wrong
+            agrees = ~_errors(
+                old.snapshot, buffer.rows, np.ones(old.snapshot.likelihood.outputs)
+            ).wrong
             old = old._replace(snapshot=replace(old.snapshot, buffer=buffer.only(agrees)))
         shelf = (old, *self.shelf)[:SHELF]
         shelf = tuple(
@@ -180,7 +187,8 @@ class Concepts(NamedTuple):
 
 
 def _errors(snapshot: Snapshot, rows: Rows, labels: np.ndarray) -> Errors:
-    return Errors(snapshot.errors(rows, labels > 0.5), snapshot.likelihood.tolerance)
+    likelihood, outputs = snapshot.likelihood, snapshot.at_mean(rows.x)
+    return Errors(likelihood.errors(outputs, rows, labels > 0.5), likelihood.tolerance)
 
 
 def _lead(start: float, w: np.ndarray, errors: Errors, incumbents: Errors) -> float:

@@ -17,8 +17,18 @@ if TYPE_CHECKING:
 MOST_ROWS = 128  # that vote, and as many older ones to compare with
 MOST_UNLEARNED = 4096  # features by which rows are compared before the first update
 
-Described = tuple[np.ndarray, np.ndarray, np.ndarray]  # outlines, last hidden layer, mean outputs
 Examples = tuple[Any, Rows]  # scores, and the rows that they were for
+
+
+class Described(NamedTuple):
+    """Rows as the kernel wants them."""
+
+    outlines: np.ndarray
+    hidden: np.ndarray  # the mean network's last hidden layer
+    means: np.ndarray  # and its outputs
+
+    def part(self, rows: slice) -> "Described":
+        return Described(self.outlines[rows], self.hidden[rows], self.means[rows])
 
 
 class Filters(NamedTuple):
@@ -77,11 +87,12 @@ class Layer:
         if out_of_place:
             outlines = _rolled(outlines)
             inputs = inputs if isinstance(inputs, Sparse) else _rolled(inputs)
-        return self._scored(inputs, outlines, NO_ROWS)
+        return self._scored(inputs, self._described(inputs, outlines), NO_ROWS)
 
     def test_and_follow(self, rows: Rows) -> tuple[Any, np.ndarray]:
         """The scores and cues that each row had just before it was followed."""
-        return self._scored(*self._coordinates.read(rows.x), rows)
+        inputs, outlines = self._coordinates.read(rows.x)
+        return self._scored(inputs, self._described(inputs, outlines), rows)
 
     def predict(self, x: Matrix, newer: Rows) -> np.ndarray:
         """Follow the `newer` rows. Then give the likelihood's answers, as the snapshot would."""
@@ -91,7 +102,7 @@ class Layer:
         """The state's `mixes`, after these examples from a chunk that gives at `most` so many."""
         raise NotImplementedError
 
-    def _scored(self, inputs: Matrix, outlines: np.ndarray, rows: Rows) -> tuple[Any, np.ndarray]:
+    def _scored(self, inputs: Matrix, described: Described, rows: Rows) -> tuple[Any, np.ndarray]:
         """If there are `rows`, they have the targets, and each is followed once it is scored."""
         raise NotImplementedError
 
@@ -99,14 +110,16 @@ class Layer:
         return kernel.NO_NUMBERS
 
     def _described(self, inputs: Matrix, outlines: np.ndarray, singly: int = 0) -> Described:
-        """As the kernel wants them."""
+        """The first `singly` rows are passed one by one, or earlier calls would matter."""
         rows, outputs = len(outlines), self.shape[1]
         outlines = compress(outlines)
         if self.snapshot is None:
-            return outlines, outlines[:, :0].copy(), np.zeros((rows, outputs), np.float32)
+            return Described(
+                outlines, outlines[:, :0].copy(), np.zeros((rows, outputs), np.float32)
+            )
         hidden, means = self.snapshot.with_hidden(inputs, singly)
         # The kernel checks no bounds.
-        return outlines, as_wide_as(hidden, self._units), as_wide_as(means, outputs)
+        return Described(outlines, as_wide_as(hidden, self._units), as_wide_as(means, outputs))
 
 
 def reach(features: int) -> int:

@@ -91,5 +91,7 @@ def mix(
                 P[j, m] = P[m, j] = growth * (P[j, m] - Ps[j] * Ps[m] / variance)
         followed[0] += 1
         for j in range(len(sizes)):
-            sizes[j] += max(RATES[j], 2 / (3 + followed[0])) * (max(abs(error), SMALLEST) - sizes[j])
+            sizes[j] += max(RATES[j], 2 / (3 + followed[0])) * (
+                max(abs(error), SMALLEST) - sizes[j]
+            )
     return mixed, before

@@ -8,7 +8,7 @@ and so is the size of its errors, by which the intervals follow the stream.
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,19 +16,22 @@ from streamvcl._networks import forecasts
 from streamvcl._networks.gaussian import Gaussian
 from streamvcl._networks.noise import Noise, with_level
 from streamvcl._online import kernel, number_kernel
-from streamvcl._online.gate import NEXT, UNRELATED
-from streamvcl._online.layer import Examples, Layer
-from streamvcl._online.number_kernel import MIX_VARIANCE, SLOW, SPREAD
+from streamvcl._online.gate import LATE, NEXT, UNRELATED
+from streamvcl._online.layer import Described, Examples, Layer
+from streamvcl._online.number_kernel import MIX_VARIANCE, RATES, ROWS, SLOW, SPREAD
 from streamvcl._shared.matrices import Matrix, stack
 from streamvcl._shared.ridge import Ridge
 from streamvcl._shared.rows import NO_ROWS, Rows, resized
 from streamvcl._training.snapshot import Snapshot, traits
 
-SCORES = 10
+SCORES = kernel.SCORES + SLOW  # the trail's entries before SLOW are scores too
 FARTHEST = 1e9  # scales; float32 must hold the filters' sums
 LATE_PENALTY = 30.0
 LATE_HALF_LIFE = 1000  # examples
-MOST_STAKE = 4.0  # log odds
+
+# Log odds, added to the gate's.
+RELATED, MOST_AT_STAKE = 1.5, 4.0
+PROMPT, PROMPT_WITHOUT_CUES = -0.7, 3.0
 
 
 class Tracker(NamedTuple):
@@ -36,7 +39,7 @@ class Tracker(NamedTuple):
 
     weights: np.ndarray = np.zeros(SCORES)
     covariance: np.ndarray = MIX_VARIANCE * np.eye(SCORES)
-    sizes: np.ndarray = np.ones(3)
+    sizes: np.ndarray = np.ones(len(RATES))
     followed: np.ndarray = np.zeros(1)
 
 
@@ -53,23 +56,26 @@ class NumberMixes(NamedTuple):
 class Scored(NamedTuple):
     """Some rows, in the network's units."""
 
-    base: np.ndarray
+    base: np.ndarray  # the network's output and its recent mean residual
     scores: np.ndarray  # less the base
     prompt: np.ndarray  # the tracker's mix of them
-    sizes: np.ndarray
-    traits: np.ndarray
-    network: np.ndarray  # the snapshot's own forecasts
+    sizes: np.ndarray  # of its errors
+    traits: np.ndarray = np.zeros(0)
+    network: np.ndarray = np.zeros(0)  # the snapshot's own forecasts
+
+    def noise_traits(self, mean: np.ndarray) -> np.ndarray:
+        """Among them, whether errors have been growing."""
+        return with_level(mean, np.log(self.sizes[:, 1:] / self.sizes[:, :1]), self.traits)
 
 
 class NumberLayer(Layer):
-    snapshot: Snapshot
-
     def __init__(self, state: Any, snapshot: Snapshot, features: int, outputs: int) -> None:
         assert isinstance(snapshot.likelihood, Gaussian)
-        units, self._trail = snapshot.likelihood.units[0], np.zeros(number_kernel.TRAIL)
+        self._likelihood, self._ensemble = snapshot.likelihood, snapshot.ensemble
+        self._target = units = snapshot.likelihood.units[0]
         if not units.is_like(state.mixes.scale):
             state = state.restarted()._replace(voters=state.voters)
-        self._centre, self._scale = units.centre, units.scale
+        self._trail = np.zeros(number_kernel.TRAIL)
         super().__init__(state, snapshot, features, outputs)
         self._tracker = Tracker(*map(np.copy, state.mixes.prompt))
         change = state.mixes.scale / units.scale or units.noise  # which a new tracker starts from
@@ -81,39 +87,39 @@ class NumberLayer(Layer):
         inputs, outlines = self._coordinates.read(stack((newer.x, x)) if count else x)
         described = self._described(inputs, outlines, count)
         if count:
-            self._follow(*(each[:count] for each in described), newer)
-        scored, cues = self._scored_as(inputs[count:], *(each[count:] for each in described), NO_ROWS)
+            self._follow(described.part(slice(count)), newer)
+        scored, cues = self._scored(inputs[count:], described.part(slice(count, None)), NO_ROWS)
         shares = self._shares(cues)
         kinds = np.flatnonzero(shares.any(0))
         each = [self._forecast(scored, kind) for kind in kinds.tolist()]
         return (forecasts.mixed(each, shares[:, kinds]) if len(each) > 1 else each[0])[..., None]
 
-    def _shares(self, cues: np.ndarray) -> np.ndarray:
-        """Rows by kinds. A wrong kind's share moves a mean by that share of the whole gap, so the
-        gate's odds are made decisive. They lean to the stream's own rows, the more so the more the
-        mix has been gaining on the network, and to the next row where the cues tell little."""
-        if (gate := self.state.gate) is None:
-            return np.tile([1.0, 0, 0], (len(cues), 1))
-        prompt, late, unrelated = self._gate @ cues.T
-        gain = (abs(self._trail[SLOW]) + self._trail[SPREAD]) / self._tracker.sizes[0]
-        stake = min(2 * math.log(max(gain, 1)), MOST_STAKE)
-        is_related = _decided(np.logaddexp(prompt, late) - unrelated + 1.5 + stake)
-        is_next = _decided(prompt - late + 3 * math.exp(-2 * gate.contrast) - 0.7)
-        return np.array([is_related * is_next, is_related * (1 - is_next), 1 - is_related]).T
-
     def refitted(self, prompt: Examples, late: Examples, most: int) -> NumberMixes:
-        noises = []
-        for kind, (scored, rows) in enumerate((prompt, late)):
-            mean, noise = self._mean(scored, kind), self.state.mixes.noises[kind]
-            errors = (self._standardised(rows) - mean) / scored.sizes[:, 0]
-            noises.append(noise.tested(_traits(scored, mean), errors, forecasts.doubt(scored.network)))
-
-        # Each example counts for less the larger its error may be, and a wild one for nothing.
+        noises = self._tested(NEXT, *prompt), self._tested(LATE, *late)
+        scored, rows = late
         targets = self._standardised(rows) - scored.base
         usual = np.median(np.abs(targets)) + number_kernel.SMALLEST
-        w = np.minimum(rows.w, 1) / (usual**2 + (targets / 8) ** 2)
-        ridge = self.state.mixes.late.plus(scored.scores, targets, w, 0.5 ** (len(w) / LATE_HALF_LIFE))
-        return NumberMixes(self._tracker, ridge, tuple(noises), self._scale)
+        w = np.minimum(rows.w, 1) / (usual**2 + (targets / 8) ** 2)  # a wild one counts for nothing
+        kept = 0.5 ** (len(rows) / LATE_HALF_LIFE)
+        ridge = self.state.mixes.late.plus(scored.scores, targets, w, kept)
+        return NumberMixes(self._tracker, ridge, noises, self._target.scale)
+
+    def _shares(self, cues: np.ndarray) -> np.ndarray:
+        """Rows by kinds.
+
+        A wrong kind's share moves a mean by that share of the whole gap, so the gate's odds are
+        made decisive. They lean to the stream's own rows, the more so the more the mix has been
+        gaining on the network, and to the next row where the cues tell little.
+        """
+        if (gate := self.state.gate) is None:
+            return np.tile([1.0, 0, 0], (len(cues), 1))
+        prompt, late, unrelated = gate.weights(cues.shape[1], 1) @ cues.T
+        gain = (abs(self._trail[SLOW]) + self._trail[SPREAD]) / self._tracker.sizes[0]
+        stake = min(2 * math.log(max(gain, 1)), MOST_AT_STAKE)
+        is_related = _decided(np.logaddexp(prompt, late) - unrelated + RELATED + stake)
+        leaning = PROMPT + PROMPT_WITHOUT_CUES * math.exp(-2 * gate.contrast)
+        is_next = _decided(prompt - late + leaning)
+        return np.array([is_related * is_next, is_related * (1 - is_next), 1 - is_related]).T
 
     def _mean(self, scored: Scored, kind: int) -> np.ndarray:
         return scored.base + (scored.prompt if kind == NEXT else scored.scores @ self._late_weights)
@@ -121,62 +127,59 @@ class NumberLayer(Layer):
     def _forecast(self, scored: Scored, kind: int) -> np.ndarray:
         if kind == UNRELATED:
             return scored.network
-        mean, noise = self._mean(scored, kind), self.state.mixes.noises[kind]
-        variance = noise.variance(_traits(scored, mean)) * (self._scale * scored.sizes[:, 0]) ** 2
+        (centre, scale, *_), mean = self._target, self._mean(scored, kind)
+        noise: Noise = self.state.mixes.noises[kind]
+        variance = noise.variance(scored.noise_traits(mean)) * (scale * scored.sizes[:, 0]) ** 2
         epistemic = variance * forecasts.doubt(scored.network)
-        return noise.forecast(self._centre + self._scale * mean, variance, epistemic)
+        return noise.forecast(centre + scale * mean, variance, epistemic)
 
-    def _scored(self, inputs: Matrix, outlines: np.ndarray, rows: Rows) -> tuple[Scored, np.ndarray]:
-        return self._scored_as(inputs, *self._described(inputs, outlines), rows)
+    def _tested(self, kind: int, scored: Scored, rows: Rows) -> Noise:
+        mean = self._mean(scored, kind)
+        noise: Noise = self.state.mixes.noises[kind]
+        errors = (self._standardised(rows) - mean) / scored.sizes[:, 0]
+        return noise.tested(scored.noise_traits(mean), errors, forecasts.doubt(scored.network))
 
-    def _scored_as(self, inputs: Matrix, x: np.ndarray, hidden: np.ndarray, means: np.ndarray, rows: Rows) -> tuple[Scored, np.ndarray]:
-        *mixed, cues = self._follow(x, hidden, means, rows)
-        own, snapshot = traits(hidden, x), self.snapshot
-        network = snapshot.likelihood.forecast(snapshot.ensemble(inputs), own, 0)
-        return Scored(*mixed, own, network), cues
+    def _scored(self, inputs: Matrix, described: Described, rows: Rows) -> tuple[Any, np.ndarray]:
+        (scored, cues), own = (
+            self._follow(described, rows),
+            traits(described.hidden, described.outlines),
+        )
+        network = self._likelihood.forecast(self._ensemble(inputs), own, 0)
+        return scored._replace(traits=own, network=network), cues
 
-    def _follow(self, x: np.ndarray, hidden: np.ndarray, means: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
-        """The first four parts of `Scored`, and the cues. Without `rows` it only scores."""
-        outputs = means[:, 0].astype(float)
+    def _follow(self, described: Described, rows: Rows) -> tuple[Scored, np.ndarray]:
+        """Without `rows` it only scores."""
+        outputs = described.means[:, 0].astype(float)
         trails, tame = number_kernel.trace(self._trail, outputs, self._standardised(rows))
         base = outputs + trails[:, SLOW]
         bases = base[:, None].astype(np.float32)
-        shared, cues = kernel.describe(self._arrays, x, hidden, bases, rows.y, rows.w, tame)
+        shared, cues = kernel.describe(self._arrays, *described[:2], bases, rows.y, rows.w, tame)
         shared[:, kernel.NETWORK, 0] = outputs
-        shared[:, kernel.FILTERS + 1, 0] += base  # that filter gives a residual
-        # Before any row is followed there is no vote.
-        shared = np.where(trails[:, number_kernel.ROWS :], shared[..., 0], base[:, None])
-        scores = np.concatenate([shared, outputs[:, None] + trails[:, :SLOW]], 1) - base[:, None]
-        targets = tame - base[: len(tame)]
-        return base, scores, *number_kernel.mix(*self._tracker, scores, targets, rows.w), cues
+        shared[:, kernel.FILTERS + 1, 0] += base  # that filter gives what the base misses
+        scores = np.concatenate([shared[..., 0], outputs[:, None] + trails[:, :SLOW]], 1)
+        scores = (scores - base[:, None]) * (trails[:, ROWS:] > 0)  # no row, no vote
+        mixed = number_kernel.mix(*self._tracker, scores, tame - base[: len(tame)], rows.w)
+        return Scored(base, scores, *mixed), cues
 
     def _ring_of_numbers(self, voters: Rows, room: int) -> np.ndarray:
         """It also lays the trail anew, since the residuals are those of a new network."""
         if not voters:
             return np.zeros(room)
-        outputs = self._described(*self._coordinates.read(voters.x))[2][:, 0].astype(float)
-        return resized(number_kernel.trace(self._trail, outputs, self._standardised(voters))[1], room)
+        outputs = self._described(*self._coordinates.read(voters.x)).means[:, 0].astype(float)
+        _, tame = number_kernel.trace(self._trail, outputs, self._standardised(voters))
+        return resized(tame, room)
 
     def _standardised(self, rows: Rows) -> np.ndarray:
         if not rows:
             return kernel.NO_NUMBERS
-        return np.minimum(np.maximum((rows.numbers - self._centre) / self._scale, -FARTHEST), FARTHEST)
+        z = (rows.numbers - self._target.centre) / self._target.scale
+        return np.minimum(np.maximum(z, -FARTHEST), FARTHEST)
 
     @cached_property
     def _late_weights(self) -> np.ndarray:
         return self.state.mixes.late.solved(np.full(SCORES, LATE_PENALTY))
 
-    @cached_property
-    def _gate(self) -> np.ndarray:
-        return self.state.gate.weights(kernel.CUES + self.recent.moments.shape[1], 1)
-
-
-def _traits(scored: Scored, mean: np.ndarray) -> np.ndarray:
-    """The row's own, its forecast, and whether errors have been growing."""
-    growth = np.log(scored.sizes[:, 1:] / scored.sizes[:, :1])
-    return with_level(mean, growth, scored.traits)
-
 
 def _decided(log_odds: np.ndarray) -> np.ndarray:
-    """A probability, which reaches 0 and 1."""
-    return np.minimum(np.maximum(0.5 + log_odds / 2, 0), 1)
+    """A probability that reaches 0 and 1."""
+    return np.minimum(np.maximum((1 + log_odds) / 2, 0), 1)

@@ -7,7 +7,8 @@ With features f and targets y less their means, G = sum w f f^T and C = sum w f 
 R is the prior's precision. It follows from the sums too, so nothing depends on the rows' order.
 """
 
-from typing import NamedTuple, Self
+import math
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -30,6 +31,14 @@ class Solution(NamedTuple):
     means: Tensor
     probes: Tensor  # |(f - centre) @ probes|^2 estimates their variance, over the noise's
     explained: float  # the share of the targets' variance, for rows that were left out
+    noise: float  # the variance of the rest
+    weight: float  # of all the rows
+
+    def predict(self, f: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """Rows by outputs, and a column of their variance over the noise's."""
+        f = f[:, : len(self.centre)] - self.centre
+        variance = (f @ self.probes).square().sum(1, keepdim=True) + 1 / self.weight
+        return (f @ self.weights + self.means).cpu().numpy(), variance.cpu().numpy()
 
 
 class Sums(NamedTuple):
@@ -39,26 +48,33 @@ class Sums(NamedTuple):
     linear: Tensor  # sum w f
     products: tuple[Tensor, ...]  # sum w f f^T, in bands that end at the diagonal
     crossed: Tensor  # sum w f y^T
-    targets: Tensor  # sum w y; each y is one-hot
+    targets: Tensor  # sum w y
+    weight: Tensor  # sum w
+    squares: Tensor  # sum w |y|^2
 
     @classmethod
     def of(cls, f: Tensor, y: Tensor, w: Tensor) -> Self:
         weighted = (f * w[:, None]).T
         starts = range(0, len(weighted), BAND)
         products = tuple(weighted[i : i + BAND] @ f[:, : i + BAND] for i in starts)
-        return cls(len(f), weighted.sum(1), products, weighted @ y, w @ y)
+        squares = w @ y.square().sum(1)
+        return cls(len(f), weighted.sum(1), products, weighted @ y, w @ y, w.sum(), squares)
 
     def plus(self, other: Self) -> Self:
         outputs = max(len(self.targets), len(other.targets))
         a, b = self.with_outputs(outputs), other.with_outputs(outputs)
-        products = tuple(map(torch.add, a.products, b.products))
-        crossed, targets = a.crossed + b.crossed, a.targets + b.targets
-        return type(self)(a.rows + b.rows, a.linear + b.linear, products, crossed, targets)
+        return type(self)(*map(_added, a, b))
 
     def times(self, share: float) -> Self:
-        products = tuple(share * band for band in self.products)
-        crossed, targets = share * self.crossed, share * self.targets
-        return type(self)(share * self.rows, share * self.linear, products, crossed, targets)
+        return type(self)(*(_scaled(each, share) for each in self))
+
+    def shifted(self, by: float) -> Self:
+        """As if so much had been added to the one target of every row."""
+        return self._replace(
+            crossed=self.crossed + by * self.linear[:, None],
+            targets=self.targets + by * self.weight,
+            squares=self.squares + by * (2 * self.targets[0] + by * self.weight),
+        )
 
     def with_outputs(self, count: int, places: np.ndarray | None = None) -> Self:
         """Widened to `count` outputs, among which its own are the first, or have these `places`."""
@@ -77,7 +93,7 @@ class Sums(NamedTuple):
 
     def _solved(self, noise: Tensor, ridge: float) -> Solution:
         """For as many units as `noise` has rows."""
-        units, weight = len(noise), self.targets.sum()
+        units, weight = len(noise), self.weight
         centre, means = self.linear[:units] / weight, self.targets / weight
         C = self.crossed[:units] - centre.outer(self.targets)
         P = centre.outer(-weight * centre)
@@ -94,9 +110,26 @@ class Sums(NamedTuple):
         weights, probes = both[:, :-PROBES], both[:, -PROBES:]
 
         # Generalised cross-validation, with tr(P^-1 G) from the probes.
-        total = float(weight - self.targets @ means)
+        total = float(self.squares - self.targets @ means)
         residual = total - float(half.square().sum() + R @ weights.square().sum(1))
         fitted = 1 + float(noise.square().sum() - R @ probes.square().sum(1))
         left_out = residual / max(1 - fitted / self.rows, 0.01) ** 2
-        explained = 1 - left_out / total if total > 1e-9 * weight else 0.0
-        return Solution(centre, weights.contiguous(), means, probes.contiguous(), explained)
+        explained = 1 - left_out / total if total > 1e-9 * self.squares else 0.0
+        variance = max(left_out / float(weight), 0.0) if self.rows > 1 else math.inf
+        return Solution(
+            centre,
+            weights.contiguous(),
+            means,
+            probes.contiguous(),
+            explained,
+            variance,
+            float(weight),
+        )
+
+
+def _added(a: Any, b: Any) -> Any:
+    return tuple(map(_added, a, b)) if isinstance(a, tuple) else a + b
+
+
+def _scaled(a: Any, share: float) -> Any:
+    return tuple(share * band for band in a) if isinstance(a, tuple) else share * a

@@ -6,7 +6,7 @@ FEWEST_WILD = 2  # so many values may always be wild,
 WILD_SHARE = 0.02  # or this share of them
 
 
-def largest_usual(sizes: np.ndarray, varied: int) -> float:
+def largest_usual(sizes: np.ndarray, varied: int | np.integer) -> float:
     """The largest that has company. Only `varied` of the values are not all the same one."""
     spared = min(max(FEWEST_WILD, int(WILD_SHARE * varied)), len(sizes) // 2)
     return float(np.sort(sizes)[-1 - spared])

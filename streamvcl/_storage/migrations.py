@@ -60,7 +60,7 @@ def _gated(old: Node, arrays: Arrays) -> Node:
     arrays["network alone"] = np.ones(1)
     alone = _node("choice", weights={"kind": "array", "name": "network alone"})
     mix = _node("choice", weights=old["weights"], precision=old["precision"])
-    mixes = {"kind": "tuple", "items": [mix, alone]}
+    mixes = _node("class-mixes", prompt=mix, late=alone)
     return _node("short-term", mixes=mixes, voters=old["voters"])
 
 

@@ -16,22 +16,30 @@ from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding
 from streamvcl._data.heads import Heads
 from streamvcl._data.labels import Labels
+from streamvcl._data.numbers import Numbers
+from streamvcl._networks.gaussian import Gaussian, Units
 from streamvcl._networks.likelihoods import Categorical
+from streamvcl._networks.noise import Noise
 from streamvcl._networks.one_hot import OneHot
 from streamvcl._online.alarm import Alarm, Moments
 from streamvcl._online.choice import Choice
+from streamvcl._online.class_layer import ClassMixes
 from streamvcl._online.concepts import Concepts, Retired, Trial
 from streamvcl._online.engine import State
 from streamvcl._online.gate import Gate
-from streamvcl._online.short_term import Filters, ShortTerm
+from streamvcl._online.layer import Filters
+from streamvcl._online.number_layer import NumberMixes, Tracker
+from streamvcl._online.short_term import ShortTerm
 from streamvcl._posteriors.curvature import Basis, Diagonal, KroneckerFactors
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._posteriors.sums import Sums
 from streamvcl._shared.config import Config
 from streamvcl._shared.layout import Block, InputSummary
 from streamvcl._shared.matrices import Sparse
+from streamvcl._shared.ridge import Ridge
 from streamvcl._shared.rows import Rows
 from streamvcl._training.exact import ExactSnapshot
+from streamvcl._training.exact_targets import ClassSums, NumberSums, Regression
 from streamvcl._training.parts.penalties import NoPenalty
 from streamvcl._training.parts.rehearsal import NoReplay
 from streamvcl._training.parts.step_rules import StepRule
@@ -78,8 +86,9 @@ RECORDS = {
         Columns, {"features": "names", "row_shape": "row_shape", "readings": "readings"}
     ),
     "labels": Record(Labels, {"classes": "classes", "heads": "heads"}),
+    "numbers": Record(Numbers, {"heads": "heads"}),
     "heads": Record(Heads, {"declared": "declared", "outputs": "outputs"}),
-    "rows": Record(Rows, {"x": "x", "y": "y", "w": "w"}),
+    "rows": Record(Rows, {"x": "x", "y": "y", "w": "w", "numbers": "numbers"}),
     "sparse": Record(
         Sparse, {"starts": "starts", "columns": "columns", "values": "values", "width": "width"}
     ),
@@ -127,6 +136,19 @@ RECORDS = {
     ),
     "short-term": Record(
         ShortTerm, {"mixes": "mixes", "gate": "gate", "voters": "voters", "filters": "filters"}
+    ),
+    "class-mixes": Record(ClassMixes, {"prompt": "prompt", "late": "late"}),
+    "number-mixes": Record(
+        NumberMixes, {"prompt": "prompt", "late": "late", "noises": "noises", "scale": "scale"}
+    ),
+    "tracker": Record(
+        Tracker,
+        {
+            "weights": "weights",
+            "covariance": "covariance",
+            "sizes": "sizes",
+            "followed": "followed",
+        },
     ),
     "gate": Record(Gate, {"choice": "choice", "contrast": "contrast"}),
     "choice": Record(Choice, {"weights": "weights", "precision": "precision"}),
@@ -180,12 +202,17 @@ RECORDS = {
         ExactSnapshot,
         {
             "likelihood": "likelihood",
-            "sums": "sums",
+            "evidence": "evidence",
             "features": "features",
             "updates": "updates",
             "seen": "seen",
         },
         given=("predictor",),
+    ),
+    "class-sums": Record(ClassSums, {"sums": "sums"}),
+    "number-sums": Record(NumberSums, {"heads": "heads"}),
+    "regression": Record(
+        Regression, {"sums": "sums", "origin": "origin", "features": "f", "y": "y", "w": "w"}
     ),
     "sums": Record(
         Sums,
@@ -195,8 +222,25 @@ RECORDS = {
             "products": "products",
             "crossed": "crossed",
             "targets": "targets",
+            "weight": "weight",
+            "squares": "squares",
         },
     ),
+    "gaussian": Record(Gaussian, {"units": "units", "noises": "noises"}),
+    "units": Record(
+        Units,
+        {
+            "centre": "centre",
+            "scale": "scale",
+            "noise": "noise",
+            "reach": "reach",
+            "rows": "rows",
+            "surprise": "surprise",
+            "latest": "latest",
+        },
+    ),
+    "noise": Record(Noise, {"ridge": "ridge", "latest": "latest", "usual": "usual"}),
+    "ridge": Record(Ridge, {"products": "products", "crossed": "crossed"}),
     "one-hot": Record(OneHot, {"classes": "outputs"}),
     "categorical": Record(Categorical, {"classes": "outputs", "heads": "heads"}),
     "memory": Record(

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 
-from streamvcl._networks.one_hot import OneHot
 from streamvcl._networks.random_features import RandomFeatures
-from streamvcl._posteriors.sums import Solution, Sums
 from streamvcl._shared.devices import moved
 from streamvcl._shared.matrices import Matrix, with_width
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import Rows, as_wide_as
+from streamvcl._shared.rows import Rows
+from streamvcl._training.exact_targets import Answerer, Evidence
 
 WIDTH = 4096
 MOST_WIDTH = 16_384  # the sums then take a gigabyte, and a solve four more
@@ -24,6 +23,7 @@ ROWS_AT_ONCE = 2048
 class ExactPredictor(NamedTuple):
     network: RandomFeatures
     has_variance: bool
+    device: Callable[[], torch.device]
 
 
 @dataclass(frozen=True)
@@ -31,27 +31,15 @@ class ExactSnapshot:
     """It solves when it is first asked, so learning alone never does."""
 
     predictor: ExactPredictor
-    likelihood: OneHot
-    sums: Sums
+    likelihood: Any  # only reads the answers
+    evidence: Evidence
     features: int  # how many slots it has met
     updates: int
     seen: int
 
     def predict(self, x: Matrix, outputs: int) -> np.ndarray:
-        """Rows by `outputs` twice: the logits, and the weights' share of the outputs' variance."""
-        centre, weights, means, probes, explained = self._solution
-        f = self.predictor.network(with_width(x, self.features), centre.device)
-        f = f[:, : len(centre)] - centre
-        scores, totals = (f @ weights + means).cpu().numpy(), self.totals
-        logits = OneHot.logits(as_wide_as(scores, outputs), as_wide_as(totals, outputs), explained)
-        variance = (f @ probes).square().sum(1, keepdim=True).cpu().numpy() + 1 / totals.sum()
-        share = variance / (1 + variance) * self.predictor.has_variance
-        return np.stack(np.broadcast_arrays(logits, share))
-
-    @property
-    def totals(self) -> np.ndarray:
-        """The weight of each output's rows."""
-        return self.sums.targets.cpu().numpy()
+        network, has_variance, device = self.predictor
+        return self._answers(network(with_width(x, self.features), device()), outputs, has_variance)
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -59,17 +47,18 @@ class ExactSnapshot:
         return 0, 0
 
     def discounted(self, share: float) -> Self:
-        return replace(self, sums=self.sums.times(share))
+        return replace(self, evidence=self.evidence.times(share))
 
     @cached_property
-    def _solution(self) -> Solution:
-        return self.sums.solved(rng_for(self.predictor.network.seed, Purpose.PREDICTION, 0))
+    def _answers(self) -> Answerer:
+        return self.evidence.solved(rng_for(self.predictor.network.seed, Purpose.PREDICTION, 0))
 
 
 @dataclass(frozen=True)
 class ExactLearner:
     network: RandomFeatures
-    likelihood: OneHot  # as it is before the first row
+    likelihood: Any  # as it is before the first row
+    evidence: Evidence  # likewise
     heads: Sequence[int]
     samples: int | None
     seed: int
@@ -78,26 +67,37 @@ class ExactLearner:
     def learn(self, last: ExactSnapshot | None, chunk: Rows) -> ExactSnapshot:
         for start in range(0, len(chunk), ROWS_AT_ONCE):
             rows = chunk[start : start + ROWS_AT_ONCE]
-            f = self.network(rows.x, self._device)
-            y = rows.y[:, None] == np.arange(rows.y.max() + 1)
-            sums = Sums.of(f, *(torch.from_numpy(each).to(f) for each in (y, rows.w)))
-            last = self.added(last, sums, rows.x.shape[1], len(rows))
+            evidence = (last or self).evidence.learning(self.network(rows.x, self._device()), rows)
+            last = self._after(last, evidence, rows.x.shape[1], len(rows))
         assert last is not None
         return last
 
-    def added(
-        self, last: ExactSnapshot | None, sums: Sums, features: int, seen: int
+    def including(
+        self,
+        last: ExactSnapshot | None,
+        other: ExactSnapshot,
+        places: np.ndarray,
+        shape: tuple[int, int],
     ) -> ExactSnapshot:
-        """With the `sums` of so many more rows, from a chunk or from another model."""
-        sums = moved(sums, self._device)
-        if last:
-            sums, features = last.sums.plus(sums), max(last.features, features)
-        likelihood = OneHot(max(self.likelihood.outputs, len(sums.targets)))
-        updates, seen = (last.updates + 1, last.seen + seen) if last else (1, seen)
-        return ExactSnapshot(self.predictor, likelihood, sums, features, updates, seen)
+        """With another model's rows. Its outputs have these `places`, and `shape` counts the
+        features and outputs of both."""
+        theirs = self.placed(other).evidence
+        evidence = (last or self).evidence.including(theirs, shape[1], places)  # type: ignore[arg-type]
+        return self._after(last, evidence, shape[0], other.seen)
+
+    def _after(
+        self, last: ExactSnapshot | None, evidence: Evidence, features: int, seen: int
+    ) -> ExactSnapshot:
+        likelihood = self.likelihood.covering(np.array([evidence.outputs - 1]))
+        if last is None:
+            return ExactSnapshot(self.predictor, likelihood, evidence, features, 1, seen)
+        features, updates = max(last.features, features), last.updates + 1
+        return ExactSnapshot(
+            self.predictor, likelihood, evidence, features, updates, last.seen + seen
+        )
 
     def totals(self, last: ExactSnapshot | None) -> np.ndarray:
-        return last.totals if last else np.zeros(0)
+        return (last or self).evidence.totals
 
     def novelty(self, last: ExactSnapshot, rows: Rows) -> float:
         """No rows need more effort than others."""
@@ -108,11 +108,10 @@ class ExactLearner:
 
     @property
     def predictor(self) -> ExactPredictor:
-        return ExactPredictor(self.network, self.samples != 0)
+        return ExactPredictor(self.network, self.samples != 0, self._device)
 
     def placed(self, snapshot: ExactSnapshot) -> ExactSnapshot:
-        return replace(snapshot, sums=moved(snapshot.sums, self._device))
+        return replace(snapshot, evidence=moved(snapshot.evidence, self._device()))
 
-    @property
     def _device(self) -> torch.device:
         return self.device_for(self.network.width**2)

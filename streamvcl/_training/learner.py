@@ -106,7 +106,7 @@ class Learner:
             return len(rows) / (len(rows) + last.seen)
         if not (self.replay and last.buffer):
             return 0.0
-        return max(self.replay._novelty(last.buffer, rows), last.likelihood.surprise(rows))
+        return max(self.replay._novelty(last.buffer, rows), last.likelihood.surprise)
 
     def sharing(self, rows: int) -> Self:
         """One that leaves `rows` of the replay budget to others."""

@@ -18,7 +18,6 @@ from streamvcl._shared.devices import moved
 from streamvcl._shared.layout import Layout, size, split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import Rows
 from streamvcl._training.parts.families import Family
 from streamvcl._training.replay import ReplayBuffer
 
@@ -68,7 +67,9 @@ class Snapshot:
 
     def outputs(self, inputs: Matrix, outlines: np.ndarray) -> Outputs:
         sampled = self.ensemble(inputs)
-        return Outputs(sampled, lambda: traits(self.with_hidden(inputs)[0], compress(outlines.copy())))
+        return Outputs(
+            sampled, lambda: traits(self.with_hidden(inputs)[0], compress(outlines.copy()))
+        )
 
     def with_hidden(self, inputs: Matrix, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The mean network's last hidden layer, thinned if it is wide, and its outputs."""
@@ -77,10 +78,9 @@ class Snapshot:
             hidden = hidden[:, :: math.ceil(units / MOST_UNITS)].copy()
         return hidden, outputs
 
-    def errors(self, rows: Rows, is_current: np.ndarray) -> np.ndarray:
-        """The mean network's."""
-        outputs = self.mean_network(self.coordinates.read(rows.x)[0])[0]
-        return self.likelihood.errors(outputs.astype(float), rows, is_current)
+    def at_mean(self, x: Matrix) -> np.ndarray:
+        """The mean network's outputs."""
+        return self.mean_network(self.coordinates.read(x)[0])[0].astype(float)
 
     @property
     def layout(self) -> Layout:

@@ -1,0 +1,252 @@
+"""Numbers as targets: what is learned of them, and what is refused."""
+
+import pickle
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import torch
+from helpers import (
+    METHODS,
+    answers,
+    dicts,
+    fingerprint,
+    is_slow,
+    rmse,
+    small,
+    snapshot,
+    waves,
+    zeroed,
+)
+from torch import nn
+
+from streamvcl import ContinualRegressor, PaperSolver, Solver
+
+X, Y = waves(600)
+TEST, TRUTH = waves(200, seed=1, noise=0)
+
+
+def quick(**changes):
+    """The network alone, with less effort than by default."""
+    solver = Solver(epochs=16, min_steps=30, batch_size=128)
+    if is_slow(changes.get("method", "kron-td-vcl")):
+        solver = PaperSolver(max_epochs=40, learning_rate=0.01)
+    arguments = {"network": (32,), "solver": solver, "chunk_size": 100, "short_term": False}
+    return ContinualRegressor(**arguments | {"seed": 0, "device": "cpu"} | changes)
+
+
+def learned(rows=X, y=Y, **changes):
+    model = quick(**changes)
+    model.learn_many(rows, y)
+    return model
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_learns_a_curve(method):
+    """A straight line's error is 0.42."""
+    assert rmse(learned(method=method), TEST, TRUTH) < 0.35
+
+
+@pytest.mark.parametrize("method", ["kron-td-vcl", "analytic"])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1e-20), (-3e30, 1e30), (1.7e9, 1)])
+def test_the_targets_units_do_not_matter(method, offset, scale):
+    plain, moved = (learned(y=y, method=method, short_term=True) for y in (Y, offset + scale * Y))
+    assert (answers(moved, TEST) - offset) / scale == pytest.approx(answers(plain, TEST), abs=0.02)
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("method", ["kron-td-vcl", "analytic"])
+@pytest.mark.parametrize(("place", "wild"), [(0, 1e30), (300, -1e9), (300, 20)])
+def test_one_wild_target_spoils_neither_forecasts_nor_intervals(method, place, wild):
+    y = Y.copy()
+    y[place] = wild
+    clean, model = learned(method=method), learned(y=y, method=method)
+    assert rmse(model, TEST, TRUTH) < min(1.3 * rmse(clean, TEST, TRUTH), 0.3)
+    widths = [np.mean(np.diff(each.predict_interval(TEST), axis=0)) for each in (clean, model)]
+    assert widths[1] < 1.3 * widths[0]
+
+
+@pytest.mark.learns
+def test_rare_large_targets_are_not_taken_for_wild_ones():
+    rows, _ = waves(3000)
+    claims = 1000.0 * (np.random.default_rng(1).random(3000) < 0.03 * (rows[:, 0] > 0))
+    forecasts = learned(rows, claims, chunk_size=500).predict_many(TEST)
+    assert forecasts[TEST[:, 0] > 0.2].mean() == pytest.approx(30, rel=0.5)
+    assert abs(forecasts[TEST[:, 0] < -0.2].mean()) < 8
+
+
+@pytest.mark.learns
+def test_the_noise_is_learned():
+    units = [snapshot(learned(*waves(1500, noise=sd))).likelihood.units[0] for sd in (0.2, 1)]
+    assert [each.scale * each.noise for each in units] == pytest.approx([0.2, 1], rel=0.4)
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("method", ["kron-td-vcl", "td-vcl"])
+def test_a_growing_scale_changes_no_forecast_and_no_doubt(method, monkeypatch):
+    model = learned(method=method, network=(), detect_drift=False)
+    model.flush()
+    before, forecasts = snapshot(model), model.predict_many(TEST)
+    doubt = model.predict_uncertainty(TEST).epistemic.mean()
+    monkeypatch.setattr(
+        "streamvcl._training.learner.update", lambda o, *_, **__: o.anchor.window[0]
+    )
+    model.learn_many(X[:40], Y[:40] + 12)
+    model.flush()
+    assert snapshot(model).likelihood.units[0].scale > 4 * before.likelihood.units[0].scale
+    assert model.predict_many(TEST) == pytest.approx(forecasts, abs=1e-4)
+    assert model.predict_uncertainty(TEST).epistemic.mean() < 4 * doubt
+    assert rmse(model, TEST, TRUTH) < 0.5
+
+
+@pytest.mark.learns
+def test_the_first_of_five_regions_is_kept():
+    def first_errors(**changes):
+        model, errors = quick(chunk_size=None, network=(32, 32), **changes), []
+        for region in range(5):
+            rows, y = waves(600, seed=region)
+            model.learn_many(np.add(rows, [0, 0, 4 * region]), (-1) ** region * y + region)
+            errors.append(rmse(model, *waves(200, seed=9)))
+        return errors
+
+    kept, plain = first_errors(short_term=True), first_errors(method="online-mle")
+    assert kept[-1] < min(2 * kept[0], plain[-1] / 3)
+
+
+@pytest.mark.learns
+def test_a_changed_concept_is_shelved_and_returns():
+    model, errors = quick(chunk_size=None, detect_drift=True), []
+    for seed, (sign, count) in enumerate([(1, 1200), (-1, 1200), (1, 150)]):
+        rows, y = waves(count, seed + 2)
+        model.learn_many(rows, 50 * (sign < 0) + sign * y)
+        errors.append(rmse(model, TEST, 50 * (sign < 0) + sign * TRUTH))
+    assert max(errors) < 0.25
+    assert len(model._engine.state.concepts.shelf) == 1
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("method", ["kron-td-vcl", "analytic"])
+def test_each_task_has_its_own_head_and_units(method):
+    model = quick(method=method)
+    model.learn_many(np.repeat(X, 2, 0), np.c_[Y, 1e6 - 1e3 * Y].ravel(), task=["a", "b"] * 600)
+    assert rmse(model, TEST, TRUTH, task="a") < 0.3
+    assert rmse(model, TEST, 1e6 - 1e3 * TRUTH, task="b") < 300
+    lower, upper = model.predict_interval(TEST[:3], task=["a", "never seen", "b"])
+    assert np.isfinite(upper - lower).tolist() == [True, False, True]
+
+
+class Squeezed(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x).squeeze()
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("kind", [nn.Sequential, Squeezed])
+def test_a_module_learns_raw_targets(kind):
+    torch.manual_seed(0)
+    model = learned(y=500 + 20 * Y, network=kind(nn.Linear(3, 32), nn.ReLU(), nn.Linear(32, 1)))
+    assert rmse(model, TEST, 500 + 20 * TRUTH) < 20 * 0.35
+    assert model.predict_one(dicts(TEST)[0]) == pytest.approx(model.predict_many(TEST)[0])
+
+
+def test_a_module_with_too_few_outputs_for_the_tasks_is_refused():
+    model = quick(network=zeroed(nn.Linear(3, 1)))
+    with pytest.raises(ValueError, match="limit is 1"):
+        model.learn_many(X[:2], Y[:2], task=["a", "b"])
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("method", ["kron-td-vcl", "analytic"])
+def test_a_backbone_reads_images(method):
+    def images(rows):
+        return torch.tensor(rows, dtype=torch.float32)[:, :, None, None].expand(-1, 3, 4, 4)
+
+    model = learned(images(X), method=method, backbone=nn.AdaptiveAvgPool2d(1))
+    assert rmse(model, images(TEST), TRUTH) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        *[(each, "missing") for each in (None, np.nan, pd.NA, "", "NA")],
+        *[(each, "finite number") for each in (np.inf, -np.inf, 1e300, 10**400, "inf", "a", "3,5")],
+        ([1.0, 2.0], "one hashable value"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_bad_target_is_refused_and_nothing_is_lost(target, cause):
+    model = small(ContinualRegressor)
+    model.learn_many(X[:25], Y[:25])
+    before = fingerprint(model)
+    with pytest.raises((TypeError, ValueError), match=cause):
+        model.learn_one({"new": 1.0}, target)
+    with pytest.raises((TypeError, ValueError), match=cause):
+        model.learn_many(pd.DataFrame({"new": range(30)}), [*Y[:29], target])
+    assert fingerprint(model) == before
+
+
+def test_every_form_of_a_number_is_learned_alike():
+    counts, prints = np.arange(40) % 7, []
+    forms = [counts, counts.astype("f"), torch.tensor(counts), counts[:, None], pl.Series(counts)]
+    forms += [pd.Series(counts, dtype="Int64"), [f" {c}" for c in counts]]
+    for y in [*forms, [Decimal(int(c)) for c in counts]]:
+        model = small(ContinualRegressor)
+        model.learn_many(X[:40], y)
+        prints.append(fingerprint(model))
+    assert all(each == prints[0] for each in prints)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_the_backend_that_came_in_goes_out(frame):
+    rows, model = frame({"a": X[:30, 0]}), small(ContinualRegressor)
+    model.learn_many(rows, Y[:30])
+    for column in (model.predict_many(rows), *model.predict_interval(rows)):
+        assert type(column) is type(rows["a"])
+    assert all(len(each) == 0 for each in answers(model, rows[:0]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", ["kron-td-vcl", "online-mle", "vcl-coreset", "analytic"])
+@pytest.mark.parametrize(
+    ("rows", "y"),
+    [
+        (X * 0, Y),
+        (X, Y * 0),
+        (X, Y * 0 + 7),
+        (X, Y * (np.arange(600) > 400)),
+        (X, np.exp(Y + np.arange(600) / 8)),
+        (X, np.exp(Y - np.arange(600) / 8)),
+        (X * 1e30, np.sign(Y) * 3e38),
+    ],
+    ids=["no-signal", "zeros", "constant", "wakes", "explodes", "vanishes", "largest"],
+)
+def test_degenerate_streams_stay_finite(method, rows, y):
+    model = small(ContinualRegressor, method=method, chunk_size=60)
+    for part in np.split(np.arange(600), 6):
+        model.learn_many(rows[part], y[part])
+        assert np.isfinite(answers(model, rows[part])).all()
+    if not np.ptp(y):
+        assert answers(model, rows) == pytest.approx(y[0], abs=1e-9)
+
+
+def test_it_answers_before_its_first_chunk_ends_and_that_changes_nothing():
+    model = ContinualRegressor(chunk_size=10_000, seed=0)
+    assert (model.predict_one({}), model.predict_interval({})) == (0, (-np.inf, np.inf))
+    assert np.ravel(model.predict_uncertainty({})).tolist() == [np.inf, 0, np.inf]
+    model.learn_many(X[:20], 1000 + Y[:20])
+    before = pickle.dumps(model)
+    assert rmse(model, TEST, 1000 + TRUTH) < 1.5
+    assert pickle.dumps(model) == before
+
+
+def test_the_state_does_not_grow():
+    model, sizes = small(ContinualRegressor, chunk_size=100), []
+    for seed in range(2):
+        model.learn_many(*waves(6000, seed))
+        model.flush()
+        sizes.append(len(pickle.dumps(model)))
+    assert sizes[1] < 1.05 * sizes[0]
