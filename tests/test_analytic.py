@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import blobs, dicts, fingerprint, snapshot
+from helpers import ESTIMATORS, blobs, dicts, fingerprint, snapshot
 from hypothesis import given
 from hypothesis import strategies as st
 from river import preprocessing
 from scipy import sparse
 from sklearn.datasets import load_digits
 
-from streamvcl import ContinualClassifier, learn_shards, merge, methods, parts
+from streamvcl import ContinualClassifier, ContinualRegressor, learn_shards, merge, methods, parts
 from streamvcl._networks.random_features import RandomFeatures
 from streamvcl._posteriors import sums
 from streamvcl._posteriors.sums import Sums
@@ -23,8 +23,8 @@ from streamvcl._shared.rows import Kind
 CPU = torch.device("cpu")
 
 
-def analytic(width=96, **changes):
-    return ContinualClassifier((width,), "analytic", **{"seed": 0, "device": "cpu"} | changes)
+def analytic(width=96, estimator=ContinualClassifier, **changes):
+    return estimator((width,), "analytic", **{"seed": 0, "device": "cpu"} | changes)
 
 
 def learned(X, y, width=96, **changes):
@@ -52,10 +52,14 @@ def sites(seed, count=120):
 
 def answers(model, X, task=None):
     """With the classes in one order, and the epistemic uncertainty last."""
+    if isinstance(model, ContinualRegressor):
+        parts = model.predict_uncertainty(X, task=task)
+        return np.column_stack([model.predict_many(X, task=task) - 1e6, *parts])
     probabilities = model.predict_proba(X, task=task)[:, model.classes_.argsort()]
     return np.column_stack([probabilities, model.predict_uncertainty(X, task=task).epistemic])
 
 
+@pytest.mark.parametrize("estimator", ESTIMATORS)
 @given(
     seed=st.integers(0, 999),
     is_shuffled=st.booleans(),
@@ -64,13 +68,15 @@ def answers(model, X, task=None):
     width=st.sampled_from([5, 96, 520]),
 )
 def test_any_order_chunk_size_and_sharding_give_the_same_posterior(
-    seed, is_shuffled, has_tasks, chunk_sizes, width
+    estimator, seed, is_shuffled, has_tasks, chunk_sizes, width
 ):
     (rows, w), rng = sites(seed), np.random.default_rng(seed)
     (X, y), tasks = zip(*rows, strict=True), rng.integers(2, size=len(w))
+    if estimator is ContinualRegressor:  # with an offset, ties and a wild one
+        y = [-1e20, *(1e6 + int(label[-1]) + rng.integers(9) / 8 for label in y[1:])]
 
     def model_of(places, chunk_size):
-        model = analytic(width, chunk_size=chunk_size)
+        model = analytic(width, estimator, chunk_size=chunk_size)
         some = [X[i] for i in places], [y[i] for i in places], w[places]
         model.learn_many(*some, task=tasks[places] if has_tasks else None)
         return model
@@ -82,10 +88,11 @@ def test_any_order_chunk_size_and_sharding_give_the_same_posterior(
     models = [*map(model_of, shards, chunk_sizes)]
     merged = merge([merge(models[:2]), *models[2:]])
 
-    ours, theirs = (
-        snapshot(m).evidence.sums.solved(np.random.default_rng(0)) for m in (merged, whole)
-    )
-    assert ours.probes.numpy() == pytest.approx(theirs.probes.numpy(), rel=1e-6, abs=1e-8)
+    if estimator is ContinualClassifier:  # the answers show little of its covariance
+        ours, theirs = (
+            snapshot(m).evidence.sums.solved(np.random.default_rng(0)) for m in (merged, whole)
+        )
+        assert ours.probes.numpy() == pytest.approx(theirs.probes.numpy(), rel=1e-6, abs=1e-8)
     task = tasks if has_tasks else None
     assert answers(merged, X, task) == pytest.approx(answers(whole, X, task), abs=1e-7)
 
@@ -251,6 +258,11 @@ def test_uncertainty_is_that_of_the_answer_before_the_first_chunk_ends():
     p = model.predict_proba([[1]])
     assert model.predict_uncertainty([[1]]).total == pytest.approx(-np.sum(p * np.log(p)))
     assert p[0, 0] > 0.6
+
+
+def test_a_classifier_and_a_regressor_cannot_be_merged():
+    with pytest.raises(ValueError, match="another a regressor"):
+        merge([analytic(estimator=each) for each in ESTIMATORS])
 
 
 def test_what_is_no_list_of_models_is_refused():

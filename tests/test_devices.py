@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import NETWORK_METHODS, blobs, is_slow, small, snapshot, spy_on_objectives, trained
+from helpers import (
+    ESTIMATORS,
+    NETWORK_METHODS,
+    blobs,
+    is_slow,
+    small,
+    snapshot,
+    spy_on_objectives,
+    trained,
+)
 
 from streamvcl import ContinualClassifier, Solver
 from streamvcl import merge as merge_models
@@ -26,10 +35,11 @@ def module():
 
 @pytest.mark.parametrize("method", [method for method in NETWORK_METHODS if not is_slow(method)])
 @pytest.mark.parametrize("network", [(8, 8), module()], ids=["built-in", "module"])
-def test_the_fit_stays_on_its_device_and_never_reads_back(method, network, monkeypatch):
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_the_fit_stays_on_its_device_and_never_reads_back(estimator, method, network, monkeypatch):
     """The meta device has no values, so it rejects .item() and tensors left on the host."""
     seen = spy_on_objectives(monkeypatch)
-    state = snapshot(trained(40, method=method, network=network))
+    state = snapshot(trained(40, estimator=estimator, method=method, network=network))
     window, eigenbasis = moved((state.window, state.eigenbasis), META)
     anchor = merge(
         window, [0.5] * len(window), [1.0] * len(eigenbasis.layout), eigenbasis.layout, eigenbasis

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import river.evaluate
-from helpers import blobs, dicts, fingerprint, small
-from river import base, datasets, forest, linear_model, metrics, preprocessing
+from helpers import blobs, dicts, fingerprint, small, waves
+from river import base, conf, datasets, forest, linear_model, metrics, preprocessing
 
-from streamvcl import Evaluation, evaluate
+from streamvcl import ContinualRegressor, Evaluation, evaluate, sweep
 
 
 class Scripted(base.Classifier):
@@ -114,3 +114,70 @@ def test_a_used_up_stream_is_refused():
 def test_data_in_the_wrong_form_is_named(stream, held_out, cause):
     with pytest.raises(TypeError, match=cause):
         evaluate(small(), stream, held_out)
+
+
+class ScriptedNumbers(base.Regressor):
+    def learn_one(self, x, y):
+        pass
+
+    def predict_one(self, x):
+        return x["mean"]
+
+    def predict_interval(self, x):
+        return x["mean"] - x["reach"], x["mean"] + x["reach"]
+
+
+def test_a_regressors_figures(tmp_path):
+    given = [(0, math.inf, 1), (2, 2, 3), (2, 1, 5), (7, 3, "7")]
+    rows = [({"mean": mean, "reach": reach}, y) for mean, reach, y in given]
+    result = evaluate(ScriptedNumbers(), rows, {"last": rows[2:]}, every=2)
+    assert result.recent_error == pytest.approx([1, 4.5**0.5])
+    assert (result.rmse, result.mae, result.r2) == pytest.approx((2.75**0.5, 1.25, 1 - 2.75 / 5))
+    assert (result.coverage, result.interval_width) == pytest.approx((2 / 3, 4))
+    assert (result.final_error, result.held_out_coverage) == (4.5**0.5, {"last": 0.5})
+    assert result.accuracy is result.final_accuracy is result.anytime_accuracy is None
+    assert "coverage" in str(result)
+    assert "accuracy" not in str(result)
+    assert Evaluation.model_validate_json(result.model_dump_json()) == result
+    assert result.plot(tmp_path / "plot.png").get_supylabel() == "RMSE"
+
+
+def test_a_regressor_forgets_when_its_error_rises():
+    held_out = {"a": [2.2, 2.0, 5.0], "b": [90.0, 3.0, 4.0], "c": [80.0, 70.0, 1.0]}
+    result = Evaluation(rows=[1, 2, 3], train_seconds=0, held_out=held_out, is_regression=True)
+    assert (result.forgetting, result.backward_transfer) == pytest.approx((2, -1.9))
+
+
+@pytest.mark.parametrize("in_batches", [False, True])
+@pytest.mark.parametrize(
+    ("model", "has_intervals"),
+    [
+        (small(ContinualRegressor), True),
+        (preprocessing.StandardScaler() | small(ContinualRegressor), True),
+        (conf.RegressionJackknife(linear_model.LinearRegression(), 0.9), True),
+        (preprocessing.StandardScaler() | linear_model.LinearRegression(), False),
+    ],
+)
+def test_any_regressor_is_scored_as_river_does(model, has_intervals, in_batches):
+    X, y = waves(100)
+    rows = list(zip(dicts(X), y.tolist(), strict=True))
+    batches = [(pd.DataFrame(X[i : i + 5]), pd.Series(y[i : i + 5])) for i in range(0, 100, 5)]
+    theirs = river.evaluate.progressive_val_score(rows, model.clone(), metrics.RMSE()).get()
+    result = evaluate(model.clone(), batches if in_batches else rows)
+    assert result.rmse == pytest.approx(theirs, rel=0.5 if in_batches else 1e-9)
+    assert (result.coverage or 0) > 0.6 if has_intervals else result.coverage is None
+
+
+@pytest.mark.parametrize("validation", [None, {"later": waves(50, seed=1)}])
+def test_a_sweep_of_regressors_prefers_the_least_error(validation):
+    X, y = waves(200)
+    rows = list(zip(dicts(X), y.tolist(), strict=True))
+    models = {
+        "stiff": linear_model.LinearRegression(l2=50),
+        "free": linear_model.LinearRegression(),
+    }
+    result = sweep(models, rows, validation, seeds=1)
+    assert result.best == "free"
+    assert 0 < result.scores["free"] < result.scores["stiff"]
+    with pytest.raises(ValueError, match="classifiers and regressors"):
+        sweep(models | {"other": small()}, rows)

@@ -12,7 +12,7 @@ import pytest
 import torch
 from helpers import accuracy, blobs, dicts, fingerprint, small, snapshot, trained, zeroed
 
-from streamvcl import ContinualClassifier, RecentChunks, Solver, methods
+from streamvcl import ContinualClassifier, ContinualRegressor, RecentChunks, Solver, methods
 from streamvcl._shared.layout import split
 
 X, Y = blobs(45)
@@ -38,45 +38,54 @@ def spoilt(value):
     return pd.DataFrame({**columns(), "b": [*X[:-1, 1], value], "new": 1.0})
 
 
+REFUSED = [
+    (lambda m: m.learn_one({"new": 1, "b": np.inf}, 9), "'b' is inf.*clip"),
+    (lambda m: m.learn_one({"b": 10**400}, 9), "'b' is 1000.*too large"),
+    (lambda m: m.learn_one({"b": "3,5"}, 9), "'b' is '3,5'.*decimal comma"),
+    (lambda m: m.learn_one({"b": [1, 2]}, 9), r"'b' is \[1, 2\]"),
+    (lambda m: m.learn_one([1.0, 2.0], 9), "dict of features"),
+    (lambda m: m.learn_one({"new": 1}, None), "label is missing"),
+    (lambda m: m.learn_one({"new": 1}, [1]), "one hashable value"),
+    (lambda m: m.learn_one({"new": 1}, 9, w=np.nan), "weight"),
+    (lambda m: m.predict_one({"b": "red"}), "'b' is 'red'"),
+    (lambda m: m.learn_many(spoilt(-np.inf), Y), "'b' is -inf"),
+    (lambda m: m.learn_many(spoilt(1e39), Y), "'b' is 1e\\+39"),
+    (lambda m: m.learn_many(spoilt("red"), Y), "'b' is 'red'.*holds numbers"),
+    (lambda m: m.learn_many(spoilt(datetime.datetime(2020, 1, 1)), Y), "'b' is.*2020"),
+    (lambda m: m.learn_many(pl.DataFrame({"new": ["3,5"]}), [9]), "'new' is '3,5'"),
+    (lambda m: m.learn_many(pa.table({"b": [datetime.date.min]}), [9]), "'b' is datetime"),
+    (lambda m: m.learn_many(spoilt(0), [*Y[:-1] + 5, np.nan]), "label is missing"),
+    (lambda m: m.learn_many(spoilt(0), pd.array([*Y[:-1], None])), "label is missing"),
+    (lambda m: m.learn_many(spoilt(0), pl.Series([*Y[:-1], None])), "label is missing"),
+    (lambda m: m.learn_many(spoilt(0), Y[:-1]), "differ in length: 45 rows and 44"),
+    (lambda m: m.learn_many(spoilt(0), np.eye(3)[Y]), "one value per row"),
+    (lambda m: m.learn_many(spoilt(0), Y, [1] * 44 + [-1]), "weight.*not -1"),
+    (lambda m: m.learn_many(spoilt(0), Y, [1, 2]), "X and w differ in length"),
+    (lambda m: m.learn_many(pd.DataFrame(X, columns=[*"abca"]), Y), "duplicate column"),
+    (lambda m: m.learn_many(X, Y), "knows by name"),
+    (lambda m: m.learn_many(X[0], Y[:4]), "a row per example"),
+    (lambda m: m.learn_many({"a": [1]}, [1]), "must be a pandas"),
+    (lambda m: m.learn_many(spoilt(0).iloc[[0] * 200], np.arange(200) / 7), "regressor"),
+    (lambda m: m.learn_many(spoilt(0).iloc[[0] * 5000], range(5000)), "4,096 classes"),
+    (lambda m: m.learn_one({"b": "1e999"}, 9), "'b' is '1e999'.*too large"),
+    (lambda m: m.learn_many([{"new": 1}, {"new": "red"}], [9, 9]), "'new' is 'red'"),
+    (lambda m: m.learn_many([{"new": "-"}, {"new": "2"}], [9, 9]), "'new' is '2'.*one word"),
+    (lambda m: m.learn_many([{"new": "2025-03-01"}, {"new": 2}], [9, 9]), "'new' is 2.*dates"),
+]
+LABELS_ONLY = "regressor", "4,096 classes"
+
+
 @pytest.mark.parametrize(
-    ("call", "cause"),
-    [
-        (lambda m: m.learn_one({"new": 1, "b": np.inf}, 9), "'b' is inf.*clip"),
-        (lambda m: m.learn_one({"b": 10**400}, 9), "'b' is 1000.*too large"),
-        (lambda m: m.learn_one({"b": "3,5"}, 9), "'b' is '3,5'.*decimal comma"),
-        (lambda m: m.learn_one({"b": [1, 2]}, 9), r"'b' is \[1, 2\]"),
-        (lambda m: m.learn_one([1.0, 2.0], 9), "dict of features"),
-        (lambda m: m.learn_one({"new": 1}, None), "label is missing"),
-        (lambda m: m.learn_one({"new": 1}, [1]), "one hashable value"),
-        (lambda m: m.learn_one({"new": 1}, 9, w=np.nan), "weight"),
-        (lambda m: m.predict_one({"b": "red"}), "'b' is 'red'"),
-        (lambda m: m.learn_many(spoilt(-np.inf), Y), "'b' is -inf"),
-        (lambda m: m.learn_many(spoilt(1e39), Y), "'b' is 1e\\+39"),
-        (lambda m: m.learn_many(spoilt("red"), Y), "'b' is 'red'.*holds numbers"),
-        (lambda m: m.learn_many(spoilt(datetime.datetime(2020, 1, 1)), Y), "'b' is.*2020"),
-        (lambda m: m.learn_many(pl.DataFrame({"new": ["3,5"]}), [9]), "'new' is '3,5'"),
-        (lambda m: m.learn_many(pa.table({"b": [datetime.date.min]}), [9]), "'b' is datetime"),
-        (lambda m: m.learn_many(spoilt(0), [*Y[:-1] + 5, np.nan]), "label is missing"),
-        (lambda m: m.learn_many(spoilt(0), pd.array([*Y[:-1], None])), "label is missing"),
-        (lambda m: m.learn_many(spoilt(0), pl.Series([*Y[:-1], None])), "label is missing"),
-        (lambda m: m.learn_many(spoilt(0), Y[:-1]), "differ in length: 45 rows and 44"),
-        (lambda m: m.learn_many(spoilt(0), np.eye(3)[Y]), "one value per row"),
-        (lambda m: m.learn_many(spoilt(0), Y, [1] * 44 + [-1]), "weight.*not -1"),
-        (lambda m: m.learn_many(spoilt(0), Y, [1, 2]), "X and w differ in length"),
-        (lambda m: m.learn_many(pd.DataFrame(X, columns=[*"abca"]), Y), "duplicate column"),
-        (lambda m: m.learn_many(X, Y), "knows by name"),
-        (lambda m: m.learn_many(X[0], Y[:4]), "a row per example"),
-        (lambda m: m.learn_many({"a": [1]}, [1]), "must be a pandas"),
-        (lambda m: m.learn_many(spoilt(0).iloc[[0] * 200], np.arange(200) / 7), "regressor"),
-        (lambda m: m.learn_many(spoilt(0).iloc[[0] * 5000], range(5000)), "4,096 classes"),
-        (lambda m: m.learn_one({"b": "1e999"}, 9), "'b' is '1e999'.*too large"),
-        (lambda m: m.learn_many([{"new": 1}, {"new": "red"}], [9, 9]), "'new' is 'red'"),
-        (lambda m: m.learn_many([{"new": "-"}, {"new": "2"}], [9, 9]), "'new' is '2'.*one word"),
-        (lambda m: m.learn_many([{"new": "2025-03-01"}, {"new": 2}], [9, 9]), "'new' is 2.*dates"),
+    ("estimator", "call", "cause"),
+    [(ContinualClassifier, *case) for case in REFUSED]
+    + [
+        (ContinualRegressor, c, m.replace("label", "target"))
+        for c, m in REFUSED
+        if m not in LABELS_ONLY
     ],
 )
-def test_refusals_name_the_cause_and_change_nothing(call, cause):
-    model = learned(pd.DataFrame(columns()))
+def test_refusals_name_the_cause_and_change_nothing(estimator, call, cause):
+    model = learned(pd.DataFrame(columns()), estimator=estimator)
     before = fingerprint(model)
     with pytest.raises((TypeError, ValueError), match=cause):
         call(model)

@@ -52,7 +52,9 @@ def test_they_go_on_widening_beyond_the_errors_seen(model):
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize("changes", [{}, {"short_term": False}, {"method": "analytic"}], ids=str)
+@pytest.mark.parametrize(
+    "changes", [{}, {"short_term": False}, {"method": "analytic", "network": (256,)}], ids=str
+)
 def test_the_variance_is_the_noises(changes):
     parts = learned(*waves(2000, noise=0.3), **changes).predict_uncertainty(TEST)
     assert parts.total == pytest.approx(parts.aleatoric + parts.epistemic)

@@ -1,5 +1,6 @@
 """A regressor's answers, whatever made them: fields by rows, in the target's own units."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import ndtri
 # The fields. The rest are the error's quantiles at `SCORES`, in deviations.
 MEAN, ALEATORIC, EPISTEMIC, QUANTILES = range(4)
 SCORES = np.linspace(-2.632, 2.632, 17)  # normal scores, among them those of a 90% interval
+SIDES = np.array([[-1.0], [1.0]])
 
 
 def of(mean: Any, aleatoric: Any, epistemic: Any, quantiles: np.ndarray = SCORES) -> np.ndarray:
@@ -36,12 +38,24 @@ def mixed(each: list[np.ndarray], shares: np.ndarray) -> np.ndarray:
 
 
 def interval(fields: np.ndarray, coverage: float) -> np.ndarray:
-    """Rows by the lower and the upper end. It holds the mean, however skewed the errors are."""
-    (mean, aleatoric, epistemic), quantiles = fields[:QUANTILES, :, 0], fields[QUANTILES:, :, 0]
-    score, ends = ndtri((1 + coverage) / 2), []
-    for side in (-1, 1):
-        place = np.interp(side * score, SCORES, np.arange(len(SCORES)))
-        between = np.maximum(1 - np.abs(np.arange(len(SCORES)) - place), 0) @ quantiles
-        reach = np.maximum(side * between * max(score / SCORES[-1], 1), 1e-9)
-        ends.append(mean + side * reach * np.sqrt(aleatoric + epistemic))
-    return np.stack(ends, 1)
+    """Rows by the lower and the upper end, from `by_output` with one output."""
+    return (fields[MEAN, :, 0] + _reaches(fields[..., 0], coverage) * SIDES).T
+
+
+def needed(fields: np.ndarray, targets: np.ndarray, coverage: float) -> np.ndarray:
+    """The factor on each row's interval at which it would just hold its target."""
+    return np.maximum(*((targets - fields[MEAN]) * SIDES / _reaches(fields, coverage)))
+
+
+def _reaches(fields: np.ndarray, coverage: float) -> np.ndarray:
+    """Below and above the mean, which an interval holds however skewed the errors are."""
+    deviations = np.maximum(_interpolation(coverage) @ fields[QUANTILES:], 1e-9)
+    return deviations * np.sqrt(fields[ALEATORIC] + fields[EPISTEMIC])
+
+
+@lru_cache(16)
+def _interpolation(coverage: float) -> np.ndarray:
+    """Sides by `SCORES`. Beyond the last, the tails are taken to be normal."""
+    score, places = -ndtri((1 - coverage) / 2), np.arange(len(SCORES))
+    shares = np.maximum(1 - np.abs(places - np.interp(SIDES * score, SCORES, places)), 0)
+    return SIDES * shares * max(score / SCORES[-1], 1)

@@ -27,7 +27,7 @@ LEAST_NOISE = 0.003  # scales
 FARTHEST = 64.0  # scales from the centre; a target beyond is not learned
 UPHEAVAL = 10.0  # a factor on the scale, after which past errors say nothing of those to come
 TOLERANCE = 1.5  # deviations, within which a forecast counts as right
-FASTEST_RISE = 1.3  # of the noise
+STEADY, SLOW_RISE = (0.9, 1.4), 1.3
 DOUBT = 4.0  # on the networks' variance, which tempering makes too small
 
 
@@ -39,7 +39,7 @@ class Units(NamedTuple):
     noise: float = 1.0  # in scales, as is the next
     reach: float = 3.0
     rows: float = 0.0
-    surprise: float = 0.0  # the share of the last chunk's squared errors that was not noise
+    excess: float = 1.0  # the last chunk's errors, over the noise
     latest: np.ndarray = np.zeros(0)  # targets, sorted so that no row is kept
 
     def is_like(self, scale: float) -> bool:
@@ -58,16 +58,19 @@ class Units(NamedTuple):
         if is_young:
             return units._replace(noise=self.noise) if units.is_like(self.scale) else units
         scale = max(scale, self.scale)
-        return units._replace(scale=scale, noise=max(self.noise * self.scale / scale, LEAST_NOISE))
+        noise = max(self.noise * self.scale / scale, LEAST_NOISE)
+        return units._replace(scale=scale, noise=noise, excess=self.excess)
 
     def tested(self, errors: np.ndarray, values: np.ndarray) -> Self:
-        """The noise moves slowly: the errors of a new kind of input are not noise."""
+        """Errors that jump or fall may be those of a new kind of input. Steady ones are noise."""
         sizes, rate = np.abs(errors) / self.scale, _rate(len(errors), self.rows)
         reach = 2 * largest_usual(sizes, np.count_nonzero(values != np.median(values)))
         excess = max(float(np.sqrt(np.mean(np.minimum(sizes, reach) ** 2))) / self.noise, 1 / 8)
-        noise = max(self.noise * min(excess, FASTEST_RISE) ** rate, LEAST_NOISE)
-        reach, surprise = min(max(reach, 4 * noise), FARTHEST), max(1 - excess**-2, 0)
-        return self._replace(noise=noise, reach=reach, surprise=surprise)
+        is_steady = STEADY[0] < excess / self.excess < STEADY[1]
+        rise = excess if is_steady else min(excess, SLOW_RISE)
+        noise = max(self.noise * rise**rate, LEAST_NOISE)
+        reach = min(max(reach, 4 * noise), FARTHEST)
+        return self._replace(noise=noise, reach=reach, excess=excess * self.noise / noise)
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,8 @@ class Gaussian:
 
     @property
     def surprise(self) -> float:
-        return float(np.mean([units.surprise for units in self.units]))
+        """The share of the last squared errors that was not noise."""
+        return float(np.mean([max(1 - units.excess**-2, 0) for units in self.units]))
 
     def restarted(self) -> Self:
         return type(self)((Units(),) * self.outputs, (Noise(),) * self.outputs)
@@ -157,7 +161,9 @@ class Gaussian:
 
     @property
     def tolerance(self) -> float:
-        return TOLERANCE * self.units[0].scale * self.units[0].noise
+        """The noise lags behind falling errors. As it caught up, more rows would seem wrong."""
+        units = self.units[0]
+        return TOLERANCE * units.scale * max(units.noise * min(units.excess, 1), LEAST_NOISE)
 
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[MEAN, :, 0]

@@ -37,7 +37,8 @@ class Noise:
 
     def variance(self, traits: np.ndarray) -> np.ndarray:
         """Before its level is set."""
-        logs = as_wide_as(traits, len(self._weights)) @ self._weights - self.usual
+        # Unlike a matrix product, this gives a row the same bits in any batch.
+        logs = np.vecdot(as_wide_as(traits, len(self._weights)), self._weights) - self.usual
         return np.exp(2 * (self.usual + np.minimum(np.maximum(logs, -WIDEST_LOG), WIDEST_LOG)))
 
     def forecast(self, mean: np.ndarray, variance: np.ndarray, epistemic: np.ndarray) -> np.ndarray:

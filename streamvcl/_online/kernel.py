@@ -104,7 +104,7 @@ def describe(
     w: np.ndarray,
     numbers: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's scores and cues. If there are labels, it follows each row after scoring it."""
+    """Each row's scores and cues. It follows those that have a label, after scoring each."""
     recent = Recent(*arrays)
     scores = np.zeros((len(x), SCORES, logits.shape[1]))
     cues = np.zeros((len(x), CUES + recent.moments.shape[1]))
@@ -119,7 +119,7 @@ def describe(
             for c in range(classes):
                 scores[i, FILTERS + which, c] = _dot(recent.weights[which, c], f)
             cues[i, NOVELTY + which] = math.log(_variance(recent.covariances[which], f, Pf))
-        if len(y):
+        if i < len(y):
             row = slice(i, i + 1)
             follow(arrays, x[row], hidden[row], logits[row], y[row], w[row], numbers[row])
     return scores, cues

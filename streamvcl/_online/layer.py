@@ -27,9 +27,6 @@ class Described(NamedTuple):
     hidden: np.ndarray  # the mean network's last hidden layer
     means: np.ndarray  # and its outputs
 
-    def part(self, rows: slice) -> "Described":
-        return Described(self.outlines[rows], self.hidden[rows], self.means[rows])
-
 
 class Filters(NamedTuple):
     """The lasting parts of `kernel.Recent`."""
@@ -103,7 +100,7 @@ class Layer:
         raise NotImplementedError
 
     def _scored(self, inputs: Matrix, described: Described, rows: Rows) -> tuple[Any, np.ndarray]:
-        """If there are `rows`, they have the targets, and each is followed once it is scored."""
+        """`rows` have the targets of the first, each of which is followed once it is scored."""
         raise NotImplementedError
 
     def _ring_of_numbers(self, voters: Rows, room: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The per-row arithmetic that only numbers need, compiled. It works in the network's units.
 
-Each function scores rows in turn, and follows each if there are targets. It writes to its state.
+Each function scores rows in turn, and follows the first, which have targets, in its state.
 """
 
 import math
@@ -9,32 +9,37 @@ import numpy as np
 
 from streamvcl._shared.compiled import compiled
 
-# The trail of the network's residuals.
-TRAIL = 7
-LAST, BEFORE_LAST, FAST, SLOW, SPREAD, SURPRISES, ROWS = range(TRAIL)
+# The trail of the network's residuals, and the LEVEL of the targets themselves.
+TRAIL = 8
+LAST, BEFORE_LAST, FAST, SLOW, LEVEL, SPREAD, SURPRISES, ROWS = range(TRAIL)
 FAST_RATE, SLOW_RATE = 0.3, 0.02
 LEASH = 8.0  # spreads
 
 # The size of the mix's errors, averaged at three rates.
-RATES = (0.02, 0.15, 0.003)
+RATES = (0.15, 0.02, 0.003)
+USUAL = 1
+SLACK = 3.0  # a slower average is pulled along once it is this many times off
 MIX_LIFE = 3000.0
 MIX_VARIANCE = 0.05
 SMALLEST = 1e-6
+
+COVERAGE, WIDENING_RATE, WIDENING_KEPT = 0.9, 0.12, 0.999
 
 
 @compiled
 def trace(
     trail: np.ndarray, outputs: np.ndarray, targets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The trail before each row, and the targets with wild ones drawn in.
+    """The trail before each row and after the last, and the targets less their level.
 
-    Each surprise in a row lengthens the leash tenfold, so a real jump is soon followed.
+    A wild target is drawn in. Each surprise in a row lengthens the leash tenfold, so a real jump
+    is soon followed.
     """
-    trails, tame = np.empty((len(outputs), TRAIL)), np.empty(len(targets))
+    trails, tame = np.empty((len(outputs) + 1, TRAIL)), np.empty(len(targets))
     for i in range(len(outputs)):
         for j in range(TRAIL):
             trails[i, j] = trail[j]
-        if not len(targets):
+        if i >= len(targets):
             continue
         leash = LEASH * (trail[SPREAD] + 1 / (1 + trail[ROWS]) ** 2) * 10 ** trail[SURPRISES]
         surprise = targets[i] - outputs[i] - trail[FAST]
@@ -43,10 +48,14 @@ def trace(
         residual = trail[FAST] + surprise
         trail[ROWS] = 1 if trail[SURPRISES] > 2 else trail[ROWS] + 1  # then the averages restart
         trail[BEFORE_LAST], trail[LAST] = trail[LAST], residual
-        trail[FAST] += max(FAST_RATE, 1 / trail[ROWS]) * surprise
-        trail[SLOW] += max(SLOW_RATE, 1 / trail[ROWS]) * (residual - trail[SLOW])
-        trail[SPREAD] += max(SLOW_RATE, 1 / trail[ROWS]) * (abs(surprise) - trail[SPREAD])
-        tame[i] = outputs[i] + residual
+        tame[i], rate = outputs[i] + residual, max(SLOW_RATE, 1 / trail[ROWS])
+        trail[FAST] += max(FAST_RATE, rate) * surprise
+        trail[SLOW] += rate * (residual - trail[SLOW])
+        trail[LEVEL] += rate * (tame[i] - trail[LEVEL])
+        trail[SPREAD] += rate * (abs(surprise) - trail[SPREAD])
+        tame[i] -= trail[LEVEL]
+    for j in range(TRAIL):
+        trails[-1, j] = trail[j]
     return trails, tame
 
 
@@ -71,10 +80,10 @@ def mix(
             mixed[i] += weights[j] * scores[i, j]
         for j in range(len(sizes)):
             before[i, j] = sizes[j]
-        if not len(targets):
+        if i >= len(targets):
             continue
         error = targets[i] - mixed[i]
-        variance, spread = (sizes[0] ** 2 + error**2 / 16) / min(w[i], 1), 0.0
+        variance, spread = (sizes[USUAL] ** 2 + error**2 / 16) / min(w[i], 1), 0.0
         for j in range(d):
             Ps[j] = 0
             for m in range(d):
@@ -94,4 +103,21 @@ def mix(
             sizes[j] += max(RATES[j], 2 / (3 + followed[0])) * (
                 max(abs(error), SMALLEST) - sizes[j]
             )
+            if j:
+                sizes[j] = min(max(sizes[j], sizes[j - 1] / SLACK), sizes[j - 1] * SLACK)
     return mixed, before
+
+
+@compiled
+def widen(log_factor: np.ndarray, needed: np.ndarray, rows: int) -> np.ndarray:
+    """The factor on each row's interval, given the one that it would need to hold its target.
+
+    It is adaptive conformal inference:  log factor += rate (1[missed] - (1 - coverage)).
+    """
+    factors = np.empty(rows)
+    for i in range(rows):
+        factors[i] = math.exp(log_factor[0])
+        if i < len(needed):
+            step = WIDENING_RATE * ((needed[i] > factors[i]) - (1 - COVERAGE))
+            log_factor[0] = min(max(WIDENING_KEPT * log_factor[0] + step, -3), 3)
+    return factors

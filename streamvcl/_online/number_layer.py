@@ -3,7 +3,7 @@
     forecast = the network's + its recent mean residual + the kind's mix . scores
 
 Beside the shared scores are those of the last residuals. The next row's mix is learned row by row,
-and so is the size of its errors, by which the intervals follow the stream.
+and so are the size of its errors and a factor that keeps the intervals' coverage.
 """
 
 import math
@@ -13,15 +13,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamvcl._networks import forecasts
+from streamvcl._networks.forecasts import ALEATORIC, EPISTEMIC, QUANTILES
 from streamvcl._networks.gaussian import Gaussian
 from streamvcl._networks.noise import Noise, with_level
 from streamvcl._online import kernel, number_kernel
-from streamvcl._online.gate import LATE, NEXT, UNRELATED
+from streamvcl._online.gate import LATE, NEXT
 from streamvcl._online.layer import Described, Examples, Layer
-from streamvcl._online.number_kernel import MIX_VARIANCE, RATES, ROWS, SLOW, SPREAD
+from streamvcl._online.number_kernel import (
+    COVERAGE,
+    LEVEL,
+    MIX_VARIANCE,
+    RATES,
+    ROWS,
+    SLOW,
+    SPREAD,
+    USUAL,
+)
 from streamvcl._shared.matrices import Matrix, stack
 from streamvcl._shared.ridge import Ridge
-from streamvcl._shared.rows import NO_ROWS, Rows, resized
+from streamvcl._shared.rows import Rows, resized
 from streamvcl._training.snapshot import Snapshot, traits
 
 SCORES = kernel.SCORES + SLOW  # the trail's entries before SLOW are scores too
@@ -35,18 +45,19 @@ PROMPT, PROMPT_WITHOUT_CUES = -0.7, 3.0
 
 
 class Tracker(NamedTuple):
-    """The next row's mix. It is the state of `number_kernel.mix`."""
+    """The next row's mix. It is the state of `number_kernel.mix`, and then of `widen`."""
 
     weights: np.ndarray = np.zeros(SCORES)
     covariance: np.ndarray = MIX_VARIANCE * np.eye(SCORES)
     sizes: np.ndarray = np.ones(len(RATES))
     followed: np.ndarray = np.zeros(1)
+    widening: np.ndarray = np.zeros(1)
 
 
 class NumberMixes(NamedTuple):
     prompt: Tracker = Tracker()
     late: Ridge = Ridge()
-    noises: tuple[Noise, ...] = (Noise(), Noise())  # of each, over the size of the tracker's errors
+    noises: tuple[Noise, ...] = (Noise(), Noise())  # of each, in the rows' `Scored.unit`
     scale: float = 0.0  # of the snapshot in whose units the tracker and the filters are
 
     def layer(self, *given: Any) -> Layer:
@@ -60,12 +71,14 @@ class Scored(NamedTuple):
     scores: np.ndarray  # less the base
     prompt: np.ndarray  # the tracker's mix of them
     sizes: np.ndarray  # of its errors
-    traits: np.ndarray = np.zeros(0)
-    network: np.ndarray = np.zeros(0)  # the snapshot's own forecasts
+    unit: np.ndarray  # their usual size, widened
+    traits: np.ndarray
+    network: np.ndarray  # the snapshot's own forecasts
+    forecast: Any = None  # and those for the next row, once they are made
 
     def noise_traits(self, mean: np.ndarray) -> np.ndarray:
         """Among them, whether errors have been growing."""
-        return with_level(mean, np.log(self.sizes[:, 1:] / self.sizes[:, :1]), self.traits)
+        return with_level(mean, np.log(self.sizes / self.sizes[:, USUAL, None]), self.traits)
 
 
 class NumberLayer(Layer):
@@ -85,13 +98,11 @@ class NumberLayer(Layer):
     def predict(self, x: Matrix, newer: Rows) -> np.ndarray:
         count = len(newer)
         inputs, outlines = self._coordinates.read(stack((newer.x, x)) if count else x)
-        described = self._described(inputs, outlines, count)
-        if count:
-            self._follow(described.part(slice(count)), newer)
-        scored, cues = self._scored(inputs[count:], described.part(slice(count, None)), NO_ROWS)
-        shares = self._shares(cues)
+        scored, cues = self._scored(inputs, self._described(inputs, outlines, count), newer)
+        shares = self._shares(cues[count:])
         kinds = np.flatnonzero(shares.any(0))
-        each = [self._forecast(scored, kind) for kind in kinds.tolist()]
+        late = self._forecast(scored, LATE) if LATE in kinds else scored.network
+        each = [(scored.forecast, late, scored.network)[kind][:, count:] for kind in kinds]
         return (forecasts.mixed(each, shares[:, kinds]) if len(each) > 1 else each[0])[..., None]
 
     def refitted(self, prompt: Examples, late: Examples, most: int) -> NumberMixes:
@@ -114,7 +125,7 @@ class NumberLayer(Layer):
         if (gate := self.state.gate) is None:
             return np.tile([1.0, 0, 0], (len(cues), 1))
         prompt, late, unrelated = gate.weights(cues.shape[1], 1) @ cues.T
-        gain = (abs(self._trail[SLOW]) + self._trail[SPREAD]) / self._tracker.sizes[0]
+        gain = (abs(self._trail[SLOW]) + self._trail[SPREAD]) / self._tracker.sizes[USUAL]
         stake = min(2 * math.log(max(gain, 1)), MOST_AT_STAKE)
         is_related = _decided(np.logaddexp(prompt, late) - unrelated + RELATED + stake)
         leaning = PROMPT + PROMPT_WITHOUT_CUES * math.exp(-2 * gate.contrast)
@@ -122,44 +133,55 @@ class NumberLayer(Layer):
         return np.array([is_related * is_next, is_related * (1 - is_next), 1 - is_related]).T
 
     def _mean(self, scored: Scored, kind: int) -> np.ndarray:
-        return scored.base + (scored.prompt if kind == NEXT else scored.scores @ self._late_weights)
+        return scored.base + (
+            scored.prompt if kind == NEXT else np.vecdot(scored.scores, self._late_weights)
+        )
 
     def _forecast(self, scored: Scored, kind: int) -> np.ndarray:
-        if kind == UNRELATED:
-            return scored.network
         (centre, scale, *_), mean = self._target, self._mean(scored, kind)
         noise: Noise = self.state.mixes.noises[kind]
-        variance = noise.variance(scored.noise_traits(mean)) * (scale * scored.sizes[:, 0]) ** 2
+        variance = noise.variance(scored.noise_traits(mean)) * (scale * scored.unit) ** 2
         epistemic = variance * forecasts.doubt(scored.network)
-        return noise.forecast(centre + scale * mean, variance, epistemic)
+        fields = noise.forecast(centre + scale * mean, variance, epistemic)
+        # Just after a jump, errors that were thousands of units would be counted in the new ones.
+        most = (scale * (3 + 10 * scored.unit)) ** 2 + scored.network[EPISTEMIC]
+        np.minimum(fields[ALEATORIC:QUANTILES], most, out=fields[ALEATORIC:QUANTILES])
+        return fields
 
     def _tested(self, kind: int, scored: Scored, rows: Rows) -> Noise:
         mean = self._mean(scored, kind)
         noise: Noise = self.state.mixes.noises[kind]
-        errors = (self._standardised(rows) - mean) / scored.sizes[:, 0]
+        errors = (self._standardised(rows) - mean) / scored.unit
         return noise.tested(scored.noise_traits(mean), errors, forecasts.doubt(scored.network))
 
     def _scored(self, inputs: Matrix, described: Described, rows: Rows) -> tuple[Any, np.ndarray]:
-        (scored, cues), own = (
-            self._follow(described, rows),
-            traits(described.hidden, described.outlines),
-        )
-        network = self._likelihood.forecast(self._ensemble(inputs), own, 0)
-        return scored._replace(traits=own, network=network), cues
+        base, scores, prompt, sizes, cues = self._mixed(described, rows)
+        own = traits(described.hidden, described.outlines)
+        count, parts = len(rows), (inputs[: len(rows)], inputs[len(rows) :])
+        sampled = np.concatenate([self._ensemble(part) for part in parts if len(part)], 1)
+        network = self._likelihood.forecast(sampled, own, 0)
+        scored = Scored(base, scores, prompt, sizes, sizes[:, USUAL], own, network)
+        fields = self._forecast(scored, NEXT)
+        needed = forecasts.needed(fields[:, :count], rows.numbers, COVERAGE) if rows else base[:0]
+        factors = number_kernel.widen(self._tracker.widening, needed, len(base))
+        fields[ALEATORIC:QUANTILES] *= factors**2
+        return scored._replace(unit=factors * scored.unit, forecast=fields), cues
 
-    def _follow(self, described: Described, rows: Rows) -> tuple[Scored, np.ndarray]:
-        """Without `rows` it only scores."""
+    def _mixed(self, described: Described, rows: Rows) -> tuple[np.ndarray, ...]:
+        """The first four parts of `Scored`, and the cues."""
         outputs = described.means[:, 0].astype(float)
         trails, tame = number_kernel.trace(self._trail, outputs, self._standardised(rows))
+        trails, after = trails[:-1], trails[1 : len(rows) + 1, LEVEL]
         base = outputs + trails[:, SLOW]
-        bases = base[:, None].astype(np.float32)
-        shared, cues = kernel.describe(self._arrays, *described[:2], bases, rows.y, rows.w, tame)
-        shared[:, kernel.NETWORK, 0] = outputs
-        shared[:, kernel.FILTERS + 1, 0] += base  # that filter gives what the base misses
-        scores = np.concatenate([shared[..., 0], outputs[:, None] + trails[:, :SLOW]], 1)
-        scores = (scores - base[:, None]) * (trails[:, ROWS:] > 0)  # no row, no vote
-        mixed = number_kernel.mix(*self._tracker, scores, tame - base[: len(tame)], rows.w)
-        return Scored(base, scores, *mixed), cues
+        above = (base - trails[:, LEVEL])[:, None]
+        given = *described[:2], above.astype(np.float32), rows.y, rows.w, tame
+        shared, cues = kernel.describe(self._arrays, *given)
+        shared[:, :-1] -= above[..., None]  # the last filter gives what the base misses
+        shared[:, kernel.NETWORK, 0] = -trails[:, SLOW]
+        scores = np.concatenate([shared[..., 0], trails[:, :SLOW] - trails[:, SLOW, None]], 1)
+        scores *= trails[:, ROWS:] > 0  # no row, no vote
+        targets = tame + after - base[: len(tame)]
+        return base, scores, *number_kernel.mix(*self._tracker[:-1], scores, targets, rows.w), cues
 
     def _ring_of_numbers(self, voters: Rows, room: int) -> np.ndarray:
         """It also lays the trail anew, since the residuals are those of a new network."""
