@@ -36,12 +36,13 @@ from streamvcl._training.snapshot import Snapshot, traits
 
 SCORES = kernel.SCORES + SLOW  # the trail's entries before SLOW are scores too
 FARTHEST = 1e9  # scales; float32 must hold the filters' sums
-LATE_PENALTY = 30.0
+# A chunk's late examples all share one state, so only the base's own correction is left free.
+LATE_PENALTIES = np.where(np.arange(SCORES) == kernel.NETWORK, 1.0, 1000.0)
 LATE_HALF_LIFE = 1000  # examples
 
 # Log odds, added to the gate's.
 RELATED, MOST_AT_STAKE = 1.5, 4.0
-PROMPT, PROMPT_WITHOUT_CUES = -0.7, 3.0
+PROMPT, PROMPT_WITHOUT_CUES = 0.5, 3.0
 
 
 class Tracker(NamedTuple):
@@ -127,9 +128,9 @@ class NumberLayer(Layer):
         prompt, late, unrelated = gate.weights(cues.shape[1], 1) @ cues.T
         gain = (abs(self._trail[SLOW]) + self._trail[SPREAD]) / self._tracker.sizes[USUAL]
         stake = min(2 * math.log(max(gain, 1)), MOST_AT_STAKE)
-        is_related = _decided(np.logaddexp(prompt, late) - unrelated + RELATED + stake)
+        is_related = _decided(np.logaddexp(prompt, late) - unrelated + RELATED + stake, within=1)
         leaning = PROMPT + PROMPT_WITHOUT_CUES * math.exp(-2 * gate.contrast)
-        is_next = _decided(prompt - late + leaning)
+        is_next = _decided(prompt - late + leaning, within=2.5)
         return np.array([is_related * is_next, is_related * (1 - is_next), 1 - is_related]).T
 
     def _mean(self, scored: Scored, kind: int) -> np.ndarray:
@@ -199,9 +200,9 @@ class NumberLayer(Layer):
 
     @cached_property
     def _late_weights(self) -> np.ndarray:
-        return self.state.mixes.late.solved(np.full(SCORES, LATE_PENALTY))
+        return self.state.mixes.late.solved(LATE_PENALTIES)
 
 
-def _decided(log_odds: np.ndarray) -> np.ndarray:
+def _decided(log_odds: np.ndarray, within: float) -> np.ndarray:
     """A probability that reaches 0 and 1."""
-    return np.minimum(np.maximum((1 + log_odds) / 2, 0), 1)
+    return np.minimum(np.maximum((1 + log_odds / within) / 2, 0), 1)
