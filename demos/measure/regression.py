@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from river import base, conf, forest, linear_model, preprocessing
+from river import base, conf, forest, linear_model
 from tabular import DELAY, jumbled
 
 from streamvcl import ContinualRegressor
@@ -43,9 +43,14 @@ def arf(seed):
     return conf.RegressionJackknife(forest.ARFRegressor(seed=seed), confidence_level=0.9)
 
 
-def linear():
-    scaled = preprocessing.TargetStandardScaler(linear_model.LinearRegression())
-    return preprocessing.StandardScaler() | scaled
+class Linear(linear_model.BayesianLinearRegression):
+    """Least squares with an intercept. River's gradient steps diverge on these streams."""
+
+    def learn_one(self, x, y):
+        super().learn_one(x | {"one": 1000.0}, y)
+
+    def predict_one(self, x):
+        return super().predict_one(x | {"one": 1000.0})
 
 
 def read(data, name, is_validation):
@@ -85,14 +90,20 @@ def figures(*trial):
     (y, mean, lower, upper), cost = records[:4, SKIPPED:], 1e6 * records[4].mean()
     r2 = [1 - np.mean((mean - y)[at:] ** 2) / y[at:].var() for at in (0, len(y) // 3)]
     width = np.mean(upper - lower)
-    return *r2, np.mean((lower <= y) & (y <= upper)) + 0 * width, width, cost
+    return (
+        *r2,
+        np.mean((lower <= y) & (y <= upper)) + 0 * width,
+        width,
+        np.median(upper - lower),
+        cost,
+    )
 
 
 def prompt(raw, encoded, seed):
     return {
         "streamvcl": (ContinualRegressor(seed=seed), raw),
         "ARF": (arf(seed), encoded),
-        "linear": (linear(), encoded),
+        "linear": (Linear(alpha=1e-4), encoded),
         "last value": (LastValue(), encoded),
     }
 
@@ -113,7 +124,7 @@ def on_streams(contestants, seeds, data, *names):
         for seed in range(seeds):
             for label, trial in contestants(*rows, seed).items():
                 results[label].append(figures(*trial))
-        print(f"{name:20}       R^2  last 2/3  coverage     width  us a row     worst")
+        print(f"{name:20}       R^2  last 2/3  coverage     width    median  us a row     worst")
         for label, runs in results.items():
             cells = [*np.mean(runs, axis=0), min(run[0] for run in runs)]
             print(f"  {label:18}" + "".join(f"{cell:10.4g}" for cell in cells), flush=True)
@@ -129,7 +140,7 @@ FUNCTIONS = [
 
 
 def regions(data):
-    """Five functions in turn, 2,000 rows each, with noise 0.1. Each may lie a step above the last."""
+    """Five functions in turn, 2,000 rows each, with noise 0.1. Each is a step above the last."""
 
     def draw(rng, region, step, count):
         X = rng.uniform(-1, 1, (count, 2))
@@ -160,13 +171,13 @@ def regions(data):
                 runs.append([first, [error(model, rows) for rows in tests]])
             (then, now), worst = np.mean(runs, 0).round(3), max(b[0] / a[0] for a, b in runs)
             print(
-                f"step {step}, {label}: RMSE {then}, at last {now}; first's worst ratio {worst:.2f}",
+                f"step {step}, {label}: RMSE {then}, at last {now}; worst ratio {worst:.2f}",
                 flush=True,
             )
 
 
 def drift(data):
-    """A change at row 2,000 of 4,000. Coverage in the next 200 rows, and in the rest; RMSE there."""
+    """A change at row 2,000 of 4,000. Coverage in the next 200 rows; then that and the RMSE."""
     t = np.arange(4000)
     after = t >= 2000
     changes = {
