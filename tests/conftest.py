@@ -1,4 +1,5 @@
 import doctest
+import gc
 import os
 import struct
 from pathlib import Path
@@ -71,6 +72,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    gc.freeze()  # or each collection walks through all of torch
     if config.getoption("--no-update"):
         switch_off_updates()
         items[:] = [item for item in items if _asserts_learning(item)]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamvcl import ContinualRegressor, RecentChunks, Solver, methods
-from streamvcl._networks.gaussian import Units
+from streamvcl._networks.units import Units
 from streamvcl._posteriors.curvature import KroneckerFactors
 from streamvcl._shared.rows import Rows
 from streamvcl._training.parts.families import Family

@@ -78,7 +78,10 @@ def test_any_delivery_gives_the_same_model(method, estimator):
             assert fingerprint(self.model) == fingerprint(whole)
             assert np.array_equal(answers(self.model, X[-5:]), answers(whole, X[-5:]))
 
-    run_state_machine_as_test(Delivery, settings=settings(max_examples=20, stateful_step_count=12))
+    examples = 20 if estimator is ESTIMATORS[0] else 8  # the two share most of the path
+    run_state_machine_as_test(
+        Delivery, settings=settings(max_examples=examples, stateful_step_count=12)
+    )
 
 
 def mixed_stream(seed, words, rows=240):

@@ -181,3 +181,13 @@ def test_a_sweep_of_regressors_prefers_the_least_error(validation):
     assert 0 < result.scores["free"] < result.scores["stiff"]
     with pytest.raises(ValueError, match="classifiers and regressors"):
         sweep(models | {"other": small()}, rows)
+
+
+@pytest.mark.parametrize("wild", [1e200, math.nan])
+def test_a_regressor_that_has_diverged_comes_last(wild):
+    class Diverged(ScriptedNumbers):
+        def predict_one(self, x):
+            return wild
+
+    models = {"diverged": Diverged(), "sound": ScriptedNumbers()}
+    assert sweep(models, [({"mean": 1, "reach": 1}, 2)], seeds=1).best == "sound"

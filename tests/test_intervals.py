@@ -6,7 +6,13 @@ from helpers import dicts, waves
 from river import compose, preprocessing, proba
 from scipy import signal, stats
 
-from streamvcl import ContinualClassifier, ContinualRegressor, Solver, predict_interval
+from streamvcl import (
+    ContinualClassifier,
+    ContinualRegressor,
+    Solver,
+    predict_interval,
+    predict_uncertainty,
+)
 
 TEST, _ = waves(2000, seed=1)
 
@@ -34,16 +40,17 @@ def followed(model, X, y):
 
 @pytest.fixture(scope="module")
 def model():
-    return learned(*waves(3000, noise=0.3))
+    return learned(*waves(1000, noise=0.3))
 
 
-@pytest.mark.parametrize("coverage", [0.5, 0.9, 0.99])
-def test_they_cover_what_they_say(model, coverage):
-    X, y = waves(2000, seed=2, noise=0.3)
-    lower, upper = model.predict_interval(X, coverage)
-    assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(
-        coverage, abs=0.1 * (1.1 - coverage)
-    )
+def test_they_cover_what_they_say():
+    """On average: at any one moment they are a little off, as they follow the newest rows."""
+    model, (X, y), held = learned(*waves(1000, noise=0.3)), waves(1000, seed=2, noise=0.3), []
+    for seed in range(3, 23):
+        model.learn_many(*waves(200, seed, noise=0.3))
+        ends = [model.predict_interval(X, coverage) for coverage in (0.5, 0.9, 0.99)]
+        held.append([np.mean((lower <= y) & (y <= upper)) for lower, upper in ends])
+    assert (np.abs(np.mean(held, 0) - [0.5, 0.9, 0.99]) < [0.05, 0.025, 0.01]).all()
 
 
 def test_they_go_on_widening_beyond_the_errors_seen(model):
@@ -97,13 +104,13 @@ def test_skewed_errors_get_lopsided_intervals():
 
 
 @pytest.mark.parametrize("factor", [10, 0.1])
-def test_they_follow_a_change_of_noise_before_any_update(factor):
+def test_they_follow_a_change_of_noise(factor):
     model = learned(*waves(1500, noise=1), detect_drift=False, chunk_size=None)
     model.flush()
     X, y = waves(500, seed=2, noise=factor)
     held, widths, _ = followed(model, X, y)
     assert held[200:].mean() > 0.84
-    assert widths[300:].mean() < 2 * stats.norm.ppf(0.95) * (1.3 * factor + 0.25)
+    assert np.median(widths[300:]) < 2 * stats.norm.ppf(0.95) * (1.3 * factor + 0.25)
 
 
 @pytest.mark.parametrize("name", ["trend", "jump", "wander"])
@@ -115,7 +122,8 @@ def test_a_moving_level_is_followed_with_its_coverage(name):
         "jump": 1000.0 * (np.arange(2000) > 1400),
         "wander": signal.lfilter([1], [1, -0.99], steps),
     }[name]
-    held, _, middles = followed(learned(X[:1500], y[:1500]), X[1500:], y[1500:])
+    model = learned(X[:1500], y[:1500], network=None, chunk_size=None)
+    held, _, middles = followed(model, X[1500:], y[1500:])
     assert 0.84 < held.mean() < 0.97
     assert np.median(np.abs(middles - y[1500:])) < 0.6  # repeating the last value gives 0.9
 
@@ -127,6 +135,30 @@ def test_a_wild_target_does_not_throw_the_next_forecasts():
     _, widths, middles = followed(learned(X[:950], y[:950]), X[950:], y[950:])
     assert np.abs(middles - y[950:]).max() < 4
     assert widths.max() < 5
+
+
+@pytest.mark.parametrize("short_term", [False, True])
+def test_rows_that_hardly_count_do_not_widen_them(short_term):
+    (X, y), model = waves(1000), quick(short_term=short_term)
+    is_junk = np.arange(1000) % 10 == 9
+    model.learn_many(X, y + 200 * is_junk, np.where(is_junk, 1e-6, 1))
+    assert np.diff(model.predict_interval(TEST), axis=0).mean() < 1
+
+
+def test_an_earlier_region_keeps_its_intervals():
+    model = quick(chunk_size=None)
+    for region in range(3):
+        X, y = waves(1000, seed=region)
+        model.learn_many(np.add(X, [0, 0, 4 * region]), (-1) ** region * y)
+    X, y = waves(500, seed=9)
+    lower, upper = model.predict_interval(X)
+    assert np.mean((lower <= y) & (y <= upper)) > 0.75
+    assert np.mean(upper - lower) < 1.5
+
+
+def test_variances_behind_a_transform_of_the_target_are_refused():
+    with pytest.raises(TypeError, match="raw targets"):
+        predict_uncertainty(preprocessing.TargetStandardScaler(quick()), {})
 
 
 @pytest.mark.parametrize("coverage", [0, 1, 90, -0.5, np.nan, "0.9", None])

@@ -71,13 +71,27 @@ def test_one_wild_target_spoils_neither_forecasts_nor_intervals(method, place, w
     assert widths[1] < 1.3 * widths[0]
 
 
+@pytest.mark.parametrize("short_term", [False, True])
+def test_rare_large_targets_count_towards_the_mean(short_term):
+    rows, _ = waves(4000)
+    claims = 1000.0 * (np.random.default_rng(1).random(4000) < 0.015)
+    model = learned(rows, claims, chunk_size=None, short_term=short_term)
+    assert model.predict_many(TEST).mean() == pytest.approx(15, rel=0.6)
+
+
 @pytest.mark.learns
-def test_rare_large_targets_are_not_taken_for_wild_ones():
-    rows, _ = waves(3000)
-    claims = 1000.0 * (np.random.default_rng(1).random(3000) < 0.03 * (rows[:, 0] > 0))
-    forecasts = learned(rows, claims, chunk_size=500).predict_many(TEST)
-    assert forecasts[TEST[:, 0] > 0.2].mean() == pytest.approx(30, rel=0.5)
-    assert abs(forecasts[TEST[:, 0] < -0.2].mean()) < 8
+def test_a_rare_level_with_a_large_target_is_not_taken_for_wild():
+    is_big = np.random.default_rng(1).random(3000) < 0.01
+    rows = pd.DataFrame({"kind": np.where(is_big, "big", "small")})
+    model = learned(rows, 5000 * is_big + waves(3000)[1], chunk_size=None)
+    assert model.predict_many([{"kind": "big"}, {"kind": "small"}]) == pytest.approx(
+        [5000, 0], abs=250
+    )
+
+
+@pytest.mark.learns
+def test_absurd_targets_stay_wild_when_they_recur():
+    assert rmse(learned(y=np.where(np.arange(600) % 70, Y, 1e12)), TEST, TRUTH) < 0.3
 
 
 @pytest.mark.learns
@@ -110,14 +124,14 @@ def test_a_growing_scale_changes_no_forecast_and_no_doubt(method, monkeypatch):
 @pytest.mark.learns
 def test_the_first_of_five_regions_is_kept():
     def first_errors(**changes):
-        model, errors = quick(chunk_size=None, network=(32, 32), **changes), []
+        model, errors = ContinualRegressor(seed=0, device="cpu", **changes), []
         for region in range(5):
             rows, y = waves(600, seed=region)
-            model.learn_many(np.add(rows, [0, 0, 4 * region]), (-1) ** region * y + region)
+            model.learn_many(np.add(rows, [0, 0, 4 * region]), (-1) ** region * y + 10 * region)
             errors.append(rmse(model, *waves(200, seed=9)))
         return errors
 
-    kept, plain = first_errors(short_term=True), first_errors(method="online-mle")
+    kept, plain = first_errors(), first_errors(method="online-mle", solver=Solver(epochs=8))
     assert kept[-1] < min(2 * kept[0], plain[-1] / 3)
 
 
@@ -240,11 +254,19 @@ def test_degenerate_streams_stay_finite(method, rows, y):
 def test_it_answers_before_its_first_chunk_ends_and_that_changes_nothing():
     model = ContinualRegressor(chunk_size=10_000, seed=0)
     assert (model.predict_one({}), model.predict_interval({})) == (0, (-np.inf, np.inf))
+    assert model.predict_one({}, with_dist=True).sigma > 1e100
     assert np.ravel(model.predict_uncertainty({})).tolist() == [np.inf, 0, np.inf]
     model.learn_many(X[:20], 1000 + Y[:20])
     before = pickle.dumps(model)
     assert rmse(model, TEST, 1000 + TRUTH) < 1.5
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("y", [[0], [10, 500], [10, 500, -300]])
+def test_the_first_rows_give_wide_intervals(y):
+    model = ContinualRegressor(seed=0)
+    model.learn_many(X[: len(y)], y)
+    assert np.diff(model.predict_interval({0: 0.5})) > max(np.std(y), 1)
 
 
 def test_the_state_does_not_grow():

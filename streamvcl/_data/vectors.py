@@ -42,7 +42,7 @@ def read_number(y: Any) -> float:
     if form != cells.NUMBER:
         raise ValueError(
             f"a target must be a finite number within +-{cells.LARGEST:.1e}, not {y!r}: "
-            "drop such rows, or use a ContinualClassifier if they are labels"
+            "parse it or drop its row. For labels there is ContinualClassifier"
         )
     return number
 

@@ -131,7 +131,8 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         table, labels = encoding.read_row(x), encoding.targets
         if task is None and not labels.heads.tasks and labels.positions:  # most calls, in short
             row = encoding.columns.to_predict(table, encoding.is_fixed)
-            probabilities = engine.likelihood.mean_of_one_row(engine.predict(row, labels.outputs))
+            likelihood: Any = engine.likelihood  # of classes
+            probabilities = likelihood.mean_of_one_row(engine.predict(row, labels.outputs))
         else:
             probabilities = self._predict(table, task, engine.likelihood.mean)[0]
         return dict(zip(labels.positions, probabilities.tolist(), strict=True))

@@ -30,6 +30,11 @@ def predict_uncertainty(model: Any, X: Any, *, task: Any = None) -> Uncertainty:
         return model.predict_uncertainty(X, task=task)
     if isinstance(model, compose.Pipeline):
         return predict_uncertainty(*at_the_last_step(model, X), task=task)
+    if isinstance(model, compose.TargetTransformRegressor):
+        raise TypeError(
+            f"behind a {type(model).__name__} the variances are not in the target's unit: "
+            "ContinualRegressor takes raw targets"
+        )
     # What an ensemble holds beside its members, such as a stack's top, reads other inputs.
     parts = list(model) if issubclass(type(model), base.Ensemble) else _parts(model)
     if not (members := [part for part in parts if any(_inside(part))]):

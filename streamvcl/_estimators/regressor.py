@@ -20,6 +20,8 @@ from streamvcl._training.replay import RecentChunks
 from streamvcl._training.solvers import PaperSolver, Solver
 from streamvcl.methods import Method
 
+WIDEST = 1e300  # River's Gaussian takes no infinite variance
+
 
 class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
     """A Bayesian neural regressor for endless streams, with intervals that follow the stream.
@@ -114,11 +116,12 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
     def predict_one(self, x: Row, with_dist: bool = False, *, task: Hashable = None) -> Any:
         """The expected target, which is 0 until there is one. `with_dist` gives a
         `river.proba.Gaussian` with that mean and the total variance."""
-        fields = self._predict(self._encoding.read_row(x), task, lambda each: each[:, :, 0].T)
-        mean, aleatoric, epistemic = fields[0, : forecasts.QUANTILES].tolist()
-        if with_dist:
-            return proba.Gaussian._from_state(n=1, m=mean, var=aleatoric + epistemic, ddof=0)
-        return mean
+        table, likelihood = self._encoding.read_row(x), self._engine.likelihood
+        mean = self._predict(table, task, likelihood.mean).item()
+        if not with_dist:
+            return mean
+        variance = min(self._predict(table, task, likelihood.uncertainty)[0, 0], WIDEST)
+        return proba.Gaussian._from_state(n=1, m=mean, var=variance, ddof=0)  # as River's own do
 
     def predict_dist_one(self, x: Row, *, task: Hashable = None) -> proba.Gaussian:
         """River's newer name for `with_dist=True`."""

@@ -1,6 +1,7 @@
 """Chooses among models on validation rows."""
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -25,9 +26,8 @@ class Sweep(BaseModel):
     def scores(self) -> dict[str, float]:
         """Each model's mean score over the seeds, best first: its accuracy, or its RMSE."""
         means = {name: float(np.mean([*map(_score, runs)])) for name, runs in self.trials.items()}
-        return dict(
-            sorted(means.items(), key=lambda pair: pair[1], reverse=not self._first.is_regression)
-        )
+        sign = 1 if self._first.is_regression else -1
+        return dict(sorted(means.items(), key=lambda pair: sign * pair[1]))
 
     @property
     def best(self) -> str:
@@ -119,4 +119,7 @@ def _seeded(model: Any, seed: int) -> Any:
 
 
 def _score(run: Evaluation) -> float:
-    return (run._final if run.held_out else run.accuracy or run.rmse) or 0.0
+    if not run.is_regression:
+        return (run.final_accuracy if run.held_out else run.accuracy) or 0.0
+    error = run.final_error if run.held_out else run.rmse
+    return math.inf if error is None or math.isnan(error) else error

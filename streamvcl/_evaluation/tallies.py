@@ -88,12 +88,12 @@ class NumberTally(Tally):
         return figures
 
     def _counted(self, answer: Forecast, target: float) -> float:
-        self.sizes.update(abs(answer.mean - target))
+        self.sizes.update(size := abs(answer.mean - target))
         self.targets.update(target)
         if math.isfinite(width := answer.upper - answer.lower):
             self.covered.update(answer.lower <= target <= answer.upper)
             self.widths.update(width)
-        return (answer.mean - target) ** 2
+        return size * size  # a power would raise if a model has diverged
 
     def _score(self, mean: float) -> float:
         return math.sqrt(mean)

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-# The fields. The rest are the error's quantiles at `SCORES`, in deviations.
+# The fields. The rest are the error's quantiles at `NORMAL_SCORES`, in deviations.
 MEAN, ALEATORIC, EPISTEMIC, QUANTILES = range(4)
-SCORES = np.linspace(-2.632, 2.632, 17)  # normal scores, among them those of a 90% interval
+NORMAL_SCORES = np.linspace(-2.632, 2.632, 17)  # among them those of a 90% interval
 SIDES = np.array([[-1.0], [1.0]])
 
 
-def of(mean: Any, aleatoric: Any, epistemic: Any, quantiles: np.ndarray = SCORES) -> np.ndarray:
-    fields = np.empty((QUANTILES + len(SCORES), len(mean)))
+def of(
+    mean: Any, aleatoric: Any, epistemic: Any, quantiles: np.ndarray = NORMAL_SCORES
+) -> np.ndarray:
+    fields = np.empty((QUANTILES + len(NORMAL_SCORES), len(mean)))
     fields[MEAN], fields[ALEATORIC], fields[EPISTEMIC] = mean, aleatoric, epistemic
     fields[QUANTILES:] = quantiles[:, None]
     return fields
@@ -55,7 +57,7 @@ def _reaches(fields: np.ndarray, coverage: float) -> np.ndarray:
 
 @lru_cache(16)
 def _interpolation(coverage: float) -> np.ndarray:
-    """Sides by `SCORES`. Beyond the last, the tails are taken to be normal."""
-    score, places = -ndtri((1 - coverage) / 2), np.arange(len(SCORES))
-    shares = np.maximum(1 - np.abs(places - np.interp(SIDES * score, SCORES, places)), 0)
-    return SIDES * shares * max(score / SCORES[-1], 1)
+    """Sides by `NORMAL_SCORES`. Beyond the last, the tails are taken to be normal."""
+    score, places = -ndtri((1 - coverage) / 2), np.arange(len(NORMAL_SCORES))
+    shares = np.maximum(1 - np.abs(places - np.interp(SIDES * score, NORMAL_SCORES, places)), 0)
+    return SIDES * shares * max(score / NORMAL_SCORES[-1], 1)

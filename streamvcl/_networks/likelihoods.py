@@ -45,10 +45,11 @@ class Likelihood(Protocol):
         """Grown to take these targets. `heads` has each output's task, if there are tasks."""
 
     def adapted(
-        self, chunk: Rows, test: Callable[[Rows], Outputs] | None
+        self, chunk: Rows, held: Rows, test: Callable[[Rows], Outputs] | None
     ) -> tuple[Self, np.ndarray | None]:
-        """With its own parameters moved to suit a chunk, on which it may `test` the last snapshot.
+        """With its own parameters moved to suit a chunk.
 
+        It may `test` the last snapshot, on the chunk and on the rows `held` for replay.
         If that changed the outputs' units, also the factors that they need to mean what they did.
         """
 
@@ -98,9 +99,6 @@ class Likelihood(Protocol):
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         """Each row's prediction, averaged over the samples."""
 
-    def mean_of_one_row(self, outputs: np.ndarray) -> np.ndarray:
-        """The same for the first row alone, which may be quicker."""
-
     def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         """Rows by the three parts of `Uncertainty`."""
 
@@ -118,7 +116,9 @@ class Categorical(NamedTuple):
         outputs = max(self.outputs, int(y.max()) + 1)
         return type(self)(outputs, torch.tensor(heads[:outputs], device="cpu") if heads else None)
 
-    def adapted(self, chunk: Rows, test: Callable[[Rows], Outputs] | None) -> tuple[Self, None]:
+    def adapted(
+        self, chunk: Rows, held: Rows, test: Callable[[Rows], Outputs] | None
+    ) -> tuple[Self, None]:
         return self, None
 
     @property
@@ -170,6 +170,7 @@ class Categorical(NamedTuple):
         return np.add.reduce(softmax(outputs)) / len(outputs)
 
     def mean_of_one_row(self, outputs: np.ndarray) -> np.ndarray:
+        """The same for the first row alone, which is quicker."""
         return _mean_of_one_row(outputs)
 
     def uncertainty(self, outputs: np.ndarray) -> np.ndarray:

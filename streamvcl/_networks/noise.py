@@ -1,7 +1,7 @@
-"""How large each row's error will be, learned from errors on rows that were not yet learned."""
+"""How large each row's error will be, learned from the errors so far."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,8 +13,8 @@ from streamvcl._shared.ridge import Ridge
 from streamvcl._shared.rows import as_wide_as
 
 PENALTY = 30.0  # in rows
-WIDEST_LOG = 4.0  # between a row's noise and the usual
-WINDOW = 1024
+LEAST_LOG, MOST_LOG = -4.0, 8.0  # of a row's noise over the usual
+FEWEST, WINDOW = 100, 1024
 FIRST_ERRORS = 1.25 * ndtri((np.arange(12) + 0.5) / 12)  # stand in until there are real ones
 FAR = 8.0  # median errors
 
@@ -23,8 +23,8 @@ FAR = 8.0  # median errors
 class Noise:
     """The logarithm of an error's size is linear in its row's traits, of which the first is 1.
 
-    The latest errors, each over the deviation that was forecast for it, then set the variance's
-    level and the quantiles, as in conformal prediction. So errors need not be normal.
+    The latest errors, each over its row's deviation, then set the variance's level and the
+    quantiles, as in conformal prediction. So errors need not be normal.
     """
 
     ridge: Ridge = Ridge()  # noqa: RUF009
@@ -39,25 +39,27 @@ class Noise:
         """Before its level is set."""
         # Unlike a matrix product, this gives a row the same bits in any batch.
         logs = np.vecdot(as_wide_as(traits, len(self._weights)), self._weights) - self.usual
-        return np.exp(2 * (self.usual + np.minimum(np.maximum(logs, -WIDEST_LOG), WIDEST_LOG)))
+        return np.exp(2 * (self.usual + np.minimum(np.maximum(logs, LEAST_LOG), MOST_LOG)))
 
     def forecast(self, mean: np.ndarray, variance: np.ndarray, epistemic: np.ndarray) -> np.ndarray:
         factor, quantiles = self._calibration
         return forecasts.of(mean, factor * variance, factor * epistemic, quantiles)
 
-    def tested(self, traits: np.ndarray, errors: np.ndarray, doubt: np.ndarray) -> Self:
-        """`doubt` is each row's epistemic variance, over its `variance`."""
+    def fitted(self, traits: np.ndarray, errors: np.ndarray, *, is_whole: bool = False) -> Self:
+        """The sums come to stand for a quarter of the stream, so its first errors fade. They fade
+        at once if these rows stand for the whole stream, as they do with the replayed ones."""
         deviation = np.sqrt(self.variance(traits))
         logs = np.log(deviation * np.hypot(np.minimum(np.abs(errors) / deviation, 1000), 1 / 4))
-        ridge = self.ridge.plus(traits, logs, np.ones(len(logs)), self._share_kept(len(logs)))
-        scaled = (errors / deviation / np.sqrt(1 + doubt)).clip(-1e9, 1e9)
-        latest = np.append(self.latest, scaled)[-WINDOW:].astype(np.float32)
-        return type(self)(ridge, latest, float(ridge.crossed[0] / ridge.products[0, 0]))
-
-    def _share_kept(self, new: int) -> float:
-        """The sums then stand for a quarter of the stream, so its first errors fade."""
         past = self.ridge.products[:1, :1].sum()
-        return float((past + new / 4) / (past + new))
+        kept = 0.5 if is_whole else float((past + len(logs) / 4) / (past + len(logs)))
+        ridge = self.ridge.plus(traits, logs, np.ones(len(logs)), kept)
+        return type(self)(ridge, self.latest, float(ridge.crossed[0] / ridge.products[0, 0]))
+
+    def calibrated(self, errors: np.ndarray) -> Self:
+        """With new rows' errors, each over its deviation. A young stream keeps its last third."""
+        count = max(len(self.latest) + math.ceil(len(errors) / 3), len(errors), FEWEST)
+        latest = np.append(self.latest, errors.clip(-1e9, 1e9))[-min(count, WINDOW) :]
+        return replace(self, latest=latest.astype(np.float32))
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -71,7 +73,7 @@ class Noise:
         errors = np.append(self.latest, FIRST_ERRORS)
         far = FAR * np.median(np.abs(errors)) + 1e-9
         factor = float(np.mean(np.minimum(np.abs(errors), far) ** 2))
-        quantiles = np.quantile(errors, ndtr(forecasts.SCORES), method="weibull")
+        quantiles = np.quantile(errors, ndtr(forecasts.NORMAL_SCORES), method="weibull")
         return factor, quantiles.clip(-FAR * far, FAR * far) / factor**0.5
 
 

@@ -26,6 +26,9 @@ class ClassMixes(NamedTuple):
     def layer(self, *given: Any) -> Layer:
         return ClassLayer(*given)
 
+    def followed(self, rows: Rows) -> Rows:
+        return rows
+
 
 class ClassLayer(Layer):
     def predict(self, x: Matrix, newer: Rows) -> np.ndarray:

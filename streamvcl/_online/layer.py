@@ -50,10 +50,11 @@ class Layer:
         )
         width = self._coordinates.outline_width
         room, columns = reach(width), width if width <= MOST_COLUMNS else 0
-        voters, older = (state.voters or NO_ROWS)[-room:], held(snapshot)[::2].spaced(room)
+        voters = (state.voters or NO_ROWS)[-room:]
+        older = snapshot.held[::2].spaced(room) if snapshot else NO_ROWS
         probe = self._coordinates.read(np.zeros((1, 0), np.float32))[0]
-        self._units = snapshot.with_hidden(probe)[0].shape[1] if snapshot else 0
-        d = 1 + self._units + columns
+        self._width_hidden = snapshot.with_hidden(probe)[0].shape[1] if snapshot else 0
+        d = 1 + self._width_hidden + columns
         covariances = resized(state.filters.covariances, 2, d, d)
         new = np.arange(state.filters.covariances.shape[1], d)
         covariances[:, new, new] = np.array(kernel.VARIANCES)[:, None] / d
@@ -116,16 +117,14 @@ class Layer:
             )
         hidden, means = self.snapshot.with_hidden(inputs, singly)
         # The kernel checks no bounds.
-        return Described(outlines, as_wide_as(hidden, self._units), as_wide_as(means, outputs))
+        return Described(
+            outlines, as_wide_as(hidden, self._width_hidden), as_wide_as(means, outputs)
+        )
 
 
 def reach(features: int) -> int:
     """How many rows vote. Fewer do when rows are very wide."""
     return min(MOST_ROWS, 2**20 // max(features, 1))
-
-
-def held(snapshot: Snapshot | None) -> Rows:
-    return snapshot.buffer.rows if snapshot and snapshot.buffer else NO_ROWS
 
 
 def _rolled(x: np.ndarray) -> np.ndarray:

@@ -9,31 +9,33 @@ import numpy as np
 
 from streamvcl._shared.compiled import compiled
 
-# The trail of the network's residuals, and the LEVEL of the targets themselves.
-TRAIL = 8
-LAST, BEFORE_LAST, FAST, SLOW, LEVEL, SPREAD, SURPRISES, ROWS = range(TRAIL)
+# The trail of the network's residuals, the LEVEL of the targets, and the SWING of the outputs.
+TRAIL, RESIDUALS = 9, 3  # the first three are scores
+LAST, BEFORE_LAST, FAST, SLOW, LEVEL, SWING, SPREAD, SURPRISES, ROWS = range(TRAIL)
 FAST_RATE, SLOW_RATE = 0.3, 0.02
 LEASH = 8.0  # spreads
 
 # The size of the mix's errors, averaged at three rates.
 RATES = (0.15, 0.02, 0.003)
-USUAL = 1
-SLACK = 3.0  # a slower average is pulled along once it is this many times off
+USUAL, STEADY = 1, 2
+SLACKS = (1.0, 3.0, 1.35)  # each is pulled along once it is so many times off the one before
 MIX_LIFE = 3000.0
 MIX_VARIANCE = 0.05
 SMALLEST = 1e-6
 
-COVERAGE, WIDENING_RATE, WIDENING_KEPT = 0.9, 0.12, 0.999
+COVERAGE = 0.9
+MISSES_RATE, LIKELY_MISSES = 0.03, (0.01, 0.23)  # their recent share, and its range by chance
+CALM_RATE, URGENT_RATE = 0.02, 0.15
 
 
 @compiled
 def trace(
-    trail: np.ndarray, outputs: np.ndarray, targets: np.ndarray
+    trail: np.ndarray, outputs: np.ndarray, targets: np.ndarray, spikes: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The trail before each row and after the last, and the targets less their level.
 
     A wild target is drawn in. Each surprise in a row lengthens the leash tenfold, so a real jump
-    is soon followed.
+    is soon followed. Known `spikes` are not wild.
     """
     trails, tame = np.empty((len(outputs) + 1, TRAIL)), np.empty(len(targets))
     for i in range(len(outputs)):
@@ -42,6 +44,7 @@ def trace(
         if i >= len(targets):
             continue
         leash = LEASH * (trail[SPREAD] + 1 / (1 + trail[ROWS]) ** 2) * 10 ** trail[SURPRISES]
+        leash += 2 * spikes
         surprise = targets[i] - outputs[i] - trail[FAST]
         trail[SURPRISES] = trail[SURPRISES] + 1 if abs(surprise) > leash else 0
         surprise = min(max(surprise, -leash), leash)
@@ -53,6 +56,7 @@ def trace(
         trail[SLOW] += rate * (residual - trail[SLOW])
         trail[LEVEL] += rate * (tame[i] - trail[LEVEL])
         trail[SPREAD] += rate * (abs(surprise) - trail[SPREAD])
+        trail[SWING] += rate * (abs(outputs[i] + trail[SLOW] - trail[LEVEL]) - trail[SWING])
         tame[i] -= trail[LEVEL]
     for j in range(TRAIL):
         trails[-1, j] = trail[j]
@@ -68,6 +72,7 @@ def mix(
     scores: np.ndarray,
     targets: np.ndarray,
     w: np.ndarray,
+    spikes: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's weights . scores, and the `sizes` before it.
 
@@ -83,7 +88,8 @@ def mix(
         if i >= len(targets):
             continue
         error = targets[i] - mixed[i]
-        variance, spread = (sizes[USUAL] ** 2 + error**2 / 16) / min(w[i], 1), 0.0
+        deviation, wild = sizes[USUAL] + spikes / 16, max(abs(error) - 2 * spikes, 0) / 4
+        variance, spread = (deviation**2 + wild**2) / min(w[i], 1), 0.0
         for j in range(d):
             Ps[j] = 0
             for m in range(d):
@@ -104,20 +110,24 @@ def mix(
                 max(abs(error), SMALLEST) - sizes[j]
             )
             if j:
-                sizes[j] = min(max(sizes[j], sizes[j - 1] / SLACK), sizes[j - 1] * SLACK)
+                sizes[j] = min(max(sizes[j], sizes[j - 1] / SLACKS[j]), sizes[j - 1] * SLACKS[j])
     return mixed, before
 
 
 @compiled
-def widen(log_factor: np.ndarray, needed: np.ndarray, rows: int) -> np.ndarray:
+def widen(state: np.ndarray, needed: np.ndarray, rows: int) -> np.ndarray:
     """The factor on each row's interval, given the one that it would need to hold its target.
 
     It is adaptive conformal inference:  log factor += rate (1[missed] - (1 - coverage)).
+    The rate is low, so that intervals are steady, unless the recent misses are beyond chance.
     """
-    factors = np.empty(rows)
+    factors, (log_factor, misses) = np.empty(rows), state
     for i in range(rows):
-        factors[i] = math.exp(log_factor[0])
+        factors[i] = math.exp(log_factor)
         if i < len(needed):
-            step = WIDENING_RATE * ((needed[i] > factors[i]) - (1 - COVERAGE))
-            log_factor[0] = min(max(WIDENING_KEPT * log_factor[0] + step, -3), 3)
+            missed = 1.0 * (needed[i] > factors[i])
+            misses += MISSES_RATE * (missed - misses)
+            rate = CALM_RATE if LIKELY_MISSES[0] < misses < LIKELY_MISSES[1] else URGENT_RATE
+            log_factor = min(max(0.999 * log_factor + rate * (missed - 1 + COVERAGE), -3), 3)
+    state[0], state[1] = log_factor, misses
     return factors

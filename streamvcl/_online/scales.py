@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamvcl._shared.matrices import Matrix, dense
+from streamvcl._shared.rows import LIGHT
 
 UNSCALED = 100.0
-LIGHT = 0.05
 
 
 def scale_warnings(as_given: Matrix, weight: float, seen: int) -> Iterator[str]:

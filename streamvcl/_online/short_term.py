@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 from streamvcl._online.class_layer import ClassMixes
 from streamvcl._online.gate import Gate
-from streamvcl._online.layer import MOST_ROWS, Filters, Layer, held, reach
+from streamvcl._online.layer import MOST_ROWS, Filters, Layer, reach
 from streamvcl._shared.rows import Rows
 from streamvcl._training.snapshot import MOST_COLUMNS, Snapshot
 
@@ -41,6 +41,8 @@ class ShortTerm(NamedTuple):
 
     def fitted(self, snapshot: Snapshot | None, chunk: Rows, keep: int) -> Self:
         """Follow the chunk's last rows, beside the `snapshot` that has not yet learned them."""
+        if not (chunk := self.mixes.followed(chunk)):
+            return self
         width = snapshot.coordinates.outline_width if snapshot else 0
         voters = _newest(self.voters, chunk, min(keep, reach(width)))
         if snapshot is None:
@@ -54,7 +56,7 @@ class ShortTerm(NamedTuple):
         late = rows[min(LEAST_LAG, len(rows) // 2) :].spaced(count // 4)
         late_scores, late_cues = layer.ask(late.x)
         scores, cues = layer.test_and_follow(rows)
-        old = held(snapshot)[1::2].spaced(min(count // 4, len(rows)))
+        old = snapshot.held[1::2].spaced(min(count // 4, len(rows)))
         _, old_cues = layer.ask(old.x) if old else layer.ask(late.x, out_of_place=True)
 
         mixes = layer.refitted((scores, rows), (late_scores, late), count)

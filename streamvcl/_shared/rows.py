@@ -10,6 +10,8 @@ import numpy as np
 
 from streamvcl._shared.matrices import Matrix, stack
 
+LIGHT = 0.05  # a sample weight at which a row hardly counts
+
 
 class Kind(IntEnum):
     """What a feature's values mean. The numbers are part of the file format."""

@@ -17,10 +17,11 @@ from streamvcl._data.encoding import Encoding
 from streamvcl._data.heads import Heads
 from streamvcl._data.labels import Labels
 from streamvcl._data.numbers import Numbers
-from streamvcl._networks.gaussian import Gaussian, Units
+from streamvcl._networks.gaussian import Gaussian
 from streamvcl._networks.likelihoods import Categorical
 from streamvcl._networks.noise import Noise
 from streamvcl._networks.one_hot import OneHot
+from streamvcl._networks.units import Units
 from streamvcl._online.alarm import Alarm, Moments
 from streamvcl._online.choice import Choice
 from streamvcl._online.class_layer import ClassMixes
@@ -237,7 +238,8 @@ RECORDS = {
             "reach": "reach",
             "rows": "rows",
             "excess": "excess",
-            "latest": "latest",
+            "sample": "sample",
+            "extremes": "extremes",
         },
     ),
     "noise": Record(Noise, {"ridge": "ridge", "latest": "latest", "usual": "usual"}),

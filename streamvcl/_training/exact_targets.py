@@ -10,10 +10,11 @@ from torch import Tensor
 
 from streamvcl._networks import forecasts
 from streamvcl._networks.one_hot import OneHot
+from streamvcl._networks.units import LONELY
 from streamvcl._posteriors.sums import Solution, Sums
 from streamvcl._shared.rows import Rows, as_wide_as
 
-EXTREMES = 4  # on each side; half of them may be wild
+EXTREMES = 2 * LONELY  # on each side
 
 # From rows' features, a number of outputs, and whether the weights have a variance.
 Answerer = Callable[[Tensor, int, bool], np.ndarray]
@@ -98,7 +99,7 @@ class Regression(NamedTuple):
 
     def solved(self, rng: np.random.Generator) -> tuple[Solution, float]:
         """With the origin of its outputs."""
-        spared = len(self.y) // EXTREMES
+        spared = min(LONELY, len(self.y) // 4)
         low, high = np.sort(self.y)[[spared, -1 - spared]]
         margin = (high - low) * (1 + 30 / (self.sums.rows + len(self.y)))
         whole = self._summing(np.flatnonzero((low - margin <= self.y) & (self.y <= high + margin)))

@@ -164,7 +164,7 @@ class Learner:
 def _adapted(grown: Snapshot, chunk: Rows, last: Snapshot | None) -> Snapshot:
     """With the likelihood suited to the chunk. If its units change, so does the last layer."""
     test = (lambda rows: last.outputs(*last.coordinates.read(rows.x))) if last else None
-    likelihood, factors = grown.likelihood.adapted(chunk, test)
+    likelihood, factors = grown.likelihood.adapted(chunk, grown.held, test)
     if factors is None:
         return replace(grown, likelihood=likelihood)
     window = tuple(posterior.rescaled(grown.layout, factors) for posterior in grown.window)

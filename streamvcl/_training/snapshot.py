@@ -18,6 +18,7 @@ from streamvcl._shared.devices import moved
 from streamvcl._shared.layout import Layout, size, split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.randomness import Purpose, rng_for
+from streamvcl._shared.rows import NO_ROWS, Rows
 from streamvcl._training.parts.families import Family
 from streamvcl._training.replay import ReplayBuffer
 
@@ -25,7 +26,6 @@ ROWS_PER_DECOMPOSITION = 4  # times the widest factor: then both cost about the 
 SMALLEST_SIDE = 256  # below this a decomposition's cost is mostly overhead
 MOST_UNITS = 128  # among a row's traits
 MOST_COLUMNS = 64  # wider rows, such as pixels, are known by the hidden layer alone
-SIDES = np.array([1, -1], np.float32)
 
 
 class Predictor(NamedTuple):
@@ -85,6 +85,10 @@ class Snapshot:
     @property
     def layout(self) -> Layout:
         return self.eigenbasis.layout
+
+    @property
+    def held(self) -> Rows:
+        return self.buffer.rows if self.buffer else NO_ROWS
 
     @property
     def features(self) -> int:
@@ -157,5 +161,5 @@ def traits(hidden: np.ndarray, outlines: np.ndarray) -> np.ndarray:
     """What a row's noise may depend on. A hidden layer may ignore what leaves the mean alone."""
     if outlines.shape[1] > MOST_COLUMNS:
         return hidden
-    ramps = np.maximum(outlines[..., None] * SIDES, 0)  # side by side, so that new ones come last
+    ramps = np.maximum(np.dstack([outlines, -outlines]), 0)  # in pairs, so that new ones come last
     return np.concatenate([hidden, ramps.reshape(len(hidden), -1)], 1)
