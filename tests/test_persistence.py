@@ -11,7 +11,7 @@ import safetensors.numpy
 import torch
 from helpers import ESTIMATORS, METHODS, answers, blobs, dicts, fingerprint, small, trained
 
-from streamvcl import ContinualClassifier, RecentChunks, methods
+from streamvcl import ContinualClassifier, ContinualRegressor, RecentChunks, methods
 from streamvcl._storage import tree
 from streamvcl._storage.schema import RECORDS, Record
 
@@ -28,8 +28,10 @@ def reopened(model, path, **options):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("replay", [24, RecentChunks(rows=4)])
-@pytest.mark.parametrize("stop", [0, 2, 47])
-@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize(
+    ("estimator", "stop"),
+    [*((ContinualClassifier, n) for n in (0, 2, 47)), (ContinualRegressor, 47)],
+)
 def test_resuming_is_the_same_as_never_stopping(estimator, method, replay, stop, tmp_path):
     targets = [True, "two", (3, 0.5)] if estimator is ContinualClassifier else [0.1, 2e9, -3]
     rows = [

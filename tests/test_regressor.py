@@ -260,6 +260,7 @@ def test_it_answers_before_its_first_chunk_ends_and_that_changes_nothing():
     before = pickle.dumps(model)
     assert rmse(model, TEST, 1000 + TRUTH) < 1.5
     assert pickle.dumps(model) == before
+    assert np.array_equal(answers(pickle.loads(before), TEST), answers(model, TEST))
 
 
 @pytest.mark.parametrize("y", [[0], [10, 500], [10, 500, -300]])

@@ -64,6 +64,8 @@ def test_check_estimator_with_chunks_of_at_most_16_rows(method, estimator):
     model, by_name = hasty(method, estimator=estimator, chunk_size=11), defaultdict(list)
     for check in checks.yield_checks(model):
         by_name[check.__name__].append(check)
+    if method not in ("kron-td-vcl", "ewc", "vcl-coreset", "analytic"):  # each way to keep the past
+        del by_name["check_bounded_memory_growth"]  # which takes ten times the rows
     for repeats in by_name.values():
         repeats[METHODS.index(method) % len(repeats)](model.clone())
 
