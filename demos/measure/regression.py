@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from river import base, conf, forest, linear_model
+from river import base, conf, forest
 from tabular import DELAY, jumbled
 
 from streamvcl import ContinualRegressor
@@ -43,14 +43,24 @@ def arf(seed):
     return conf.RegressionJackknife(forest.ARFRegressor(seed=seed), confidence_level=0.9)
 
 
-class Linear(linear_model.BayesianLinearRegression):
-    """Least squares with an intercept. River's gradient steps diverge on these streams."""
+class Linear(base.Regressor):
+    """Least squares, solved at every row, with a light ridge in each column's own unit.
+
+    River's gradient steps diverge on these streams.
+    """
+
+    sums = 0.0  # of the products of 1, the features and the target
 
     def learn_one(self, x, y):
-        super().learn_one(x | {"one": 1000.0}, y)
+        row = [1, *x.values(), y]
+        self.sums = self.sums + np.outer(row, row)
 
     def predict_one(self, x):
-        return super().predict_one(x | {"one": 1000.0})
+        if not np.ndim(self.sums):
+            return 0.0
+        G, C = self.sums[:-1, :-1], self.sums[:-1, -1]
+        ridge = np.diag(1e-9 * G.diagonal() + 1e-12)
+        return float(np.linalg.solve(G + ridge, C) @ [1, *x.values()])
 
 
 def read(data, name, is_validation):
@@ -103,7 +113,7 @@ def prompt(raw, encoded, seed):
     return {
         "streamvcl": (ContinualRegressor(seed=seed), raw),
         "ARF": (arf(seed), encoded),
-        "linear": (Linear(alpha=1e-4), encoded),
+        "linear": (Linear(), encoded),
         "last value": (LastValue(), encoded),
     }
 
