@@ -136,6 +136,15 @@ def test_the_first_of_five_regions_is_kept():
 
 
 @pytest.mark.learns
+def test_the_level_of_pending_rows_seldom_reaches_a_remote_region():
+    model = quick(short_term=True, chunk_size=None)
+    for region, (level, count) in enumerate([(0, 800), (10, 800), (13, 40)]):
+        rows, y = waves(count, seed=region)
+        model.learn_many(np.add(rows, [0, 0, 4 * min(region, 1)]), y + level)
+    assert np.mean(np.abs(model.predict_many(TEST) - TRUTH) < 0.4) > 0.8
+
+
+@pytest.mark.learns
 def test_a_changed_concept_is_shelved_and_returns():
     model, errors = quick(chunk_size=None, detect_drift=True), []
     for seed, (sign, count) in enumerate([(1, 1200), (-1, 1200), (1, 150)]):

@@ -66,7 +66,7 @@ def digest(model, rows, labels, tasks):
 
 def main(folder):
     folder.mkdir(exist_ok=True)
-    for kind in (getattr(methods, name) for name in methods.__all__ if name != "Method"):
+    for kind in methods._OF_NETWORKS.values():
         for case, arguments, rows, labels, tasks in cases(kind):
             half, path = slice(len(rows) // 2), folder / f"{kind.name}-{case}"
             model = ContinualClassifier(method=kind.name, device="cpu", seed=3, **arguments)
