@@ -84,7 +84,6 @@ def test_they_are_wider_where_a_feature_says_that_the_noise_is(short_term):
     assert widths[TEST[:, 2] > 0.5].mean() > 3 * widths[TEST[:, 2] < -0.5].mean()
 
 
-@pytest.mark.learns
 @pytest.mark.parametrize(
     "changes", [{"network": None}, {"method": "analytic", "network": (256,)}], ids=str
 )

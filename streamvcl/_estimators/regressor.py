@@ -70,6 +70,7 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
     >>> X = rng.uniform(-3, 3, (1000, 1))
     >>> model = ContinualRegressor(seed=0)
     >>> model.learn_many(X, 5000 + 100 * np.sin(2 * X[:, 0]) + rng.normal(0, 10, 1000))
+    >>> model.flush()
     >>> lower, upper = model.predict_interval({0: np.pi / 4})
     >>> 5060 < lower < 5100 < upper < 5140
     True
