@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -60,14 +59,7 @@ def test_check_estimator_with_the_defaults(estimator):
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("method", METHODS)
 def test_check_estimator_with_chunks_of_at_most_16_rows(method, estimator):
-    """River repeats each check on up to three data sets. The methods take those in turn."""
-    model, by_name = hasty(method, estimator=estimator, chunk_size=11), defaultdict(list)
-    for check in checks.yield_checks(model):
-        by_name[check.__name__].append(check)
-    if method not in ("kron-td-vcl", "ewc", "vcl-coreset", "analytic"):  # each way to keep the past
-        del by_name["check_bounded_memory_growth"]  # which takes ten times the rows
-    for repeats in by_name.values():
-        repeats[METHODS.index(method) % len(repeats)](model.clone())
+    checks.check_estimator(hasty(method, estimator=estimator, chunk_size=11))
 
 
 def test_an_unseeded_model_passes_the_seeding_check():
