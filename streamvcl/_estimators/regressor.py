@@ -118,10 +118,11 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
         """The expected target, which is 0 until there is one. `with_dist` gives a
         `river.proba.Gaussian` with that mean and the total variance."""
         table, likelihood = self._encoding.read_row(x), self._engine.likelihood
-        mean = self._predict(table, task, likelihood.mean).item()
+        answers = self._predict(table, task, lambda answers: answers)  # of one row, in one part
+        mean = likelihood.mean(answers).item()
         if not with_dist:
             return mean
-        variance = min(self._predict(table, task, likelihood.uncertainty)[0, 0], WIDEST)
+        variance = min(likelihood.uncertainty(answers)[0, 0], WIDEST)
         return proba.Gaussian._from_state(n=1, m=mean, var=variance, ddof=0)  # as River's own do
 
     def predict_dist_one(self, x: Row, *, task: Hashable = None) -> proba.Gaussian:

@@ -46,8 +46,8 @@ class Noise:
         return forecasts.of(mean, factor * variance, factor * epistemic, quantiles)
 
     def fitted(self, traits: np.ndarray, errors: np.ndarray, *, is_whole: bool = False) -> Self:
-        """The sums come to stand for a quarter of the stream, so its first errors fade. They fade
-        at once if these rows stand for the whole stream, as they do with the replayed ones."""
+        """The sums come to stand for a quarter of the stream, so its first errors fade. They halve
+        each time if these rows stand for the whole stream, as they do with the replayed ones."""
         deviation = np.sqrt(self.variance(traits))
         logs = np.log(deviation * np.hypot(np.minimum(np.abs(errors) / deviation, 1000), 1 / 4))
         past = self.ridge.products[:1, :1].sum()
