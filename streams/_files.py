@@ -3,9 +3,12 @@
 import io
 import os
 import pickle
+import shutil
 import tarfile
 import zipfile
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -26,7 +29,8 @@ def mnist(data: Folder) -> tuple[Arrays, Arrays]:
 
     root = _root(data)
     try:
-        parts = [MNIST(root, train=train, download=True) for train in (True, False)]
+        _download(MNIST, root, "MNIST/raw", _MNIST_FILES, "MNIST/raw/*.gz")
+        parts = [MNIST(root, train=train) for train in (True, False)]
     except (RuntimeError, OSError) as error:
         raise FileNotFoundError(
             f"MNIST could not be read or downloaded. Put these files, unpacked, in "
@@ -57,17 +61,16 @@ def notmnist(data: Folder) -> tuple[Arrays, Arrays]:
 
 
 def cifar100(data: Folder) -> tuple[Arrays, Arrays]:
-    folder = _root(data) / "cifar-100-python"
-    if not all((folder / part).is_file() for part in ("train", "test")):
-        from torchvision.datasets import CIFAR100
+    from torchvision.datasets import CIFAR100
 
-        try:
-            CIFAR100(folder.parent, download=True)
-        except (RuntimeError, OSError) as error:
-            raise FileNotFoundError(
-                f"CIFAR-100 could not be downloaded. Unpack cifar-100-python.tar.gz, so that the "
-                f"files train and test are in {folder}"
-            ) from error
+    folder = _root(data) / "cifar-100-python"
+    try:
+        _download(CIFAR100, folder.parent, folder.name, ["train", "test"], CIFAR100.filename)
+    except (RuntimeError, OSError) as error:
+        raise FileNotFoundError(
+            f"CIFAR-100 could not be downloaded. Unpack cifar-100-python.tar.gz, so that the "
+            f"files train and test are in {folder}"
+        ) from error
 
     def read(part: str) -> Arrays:
         with open(folder / part, "rb") as file:
@@ -109,6 +112,22 @@ class _ArrayUnpickler(pickle.Unpickler):
         ):
             return super().find_class(module.replace("numpy.core", "numpy._core"), name)
         raise pickle.UnpicklingError(f"not a CIFAR-100 file: it refers to {module}.{name}")
+
+
+def _download(
+    dataset: Callable[..., object], root: Path, folder: str, files: list[str], archives: str
+) -> None:
+    """Unpack elsewhere and move each file whole, so that an interruption leaves no part of one."""
+    if all((root / folder / name).is_file() for name in files):
+        return
+    (root / folder).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=root) as staging:
+        Path(staging, folder).mkdir(parents=True)
+        for archive in root.glob(archives):  # torchvision checks them, and fetches what is lacking
+            shutil.copy(archive, staging / archive.relative_to(root))
+        dataset(staging, download=True)
+        for file in Path(staging, folder).iterdir():
+            file.replace(root / folder / file.name)
 
 
 def _root(data: Folder) -> Path:

@@ -1,6 +1,7 @@
 """The command line, and the benchmarks behind it."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from helpers import NETWORK_METHODS
 from torchvision.datasets import mnist
 from typer.testing import CliRunner
 
+from streams import _files
 from streamvcl import ContinualClassifier
 from streamvcl._commands import bench
 from streamvcl._commands.benchmarks import ALEXNETS, BENCHMARKS
@@ -94,3 +96,20 @@ def test_demo(tmp_path):
     plain, td_vcl, kronecker = map(float, means.split("│")[2:5])
     assert plain + 0.3 < td_vcl < kronecker
     assert (tmp_path / "demo.png").stat().st_size > 10_000
+
+
+def test_an_interrupted_download_leaves_no_part_of_a_file(tmp_path, tiny, monkeypatch):
+    def download(url, download_root, filename, md5):
+        name = filename.removesuffix(".gz")
+        content = (tiny / "MNIST" / "raw" / name).read_bytes()
+        (Path(download_root) / name).write_bytes(content[:9] if name in cut else content)
+        if name in cut:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(mnist, "download_and_extract_archive", download)
+    cut = ["t10k-labels-idx1-ubyte"]
+    with pytest.raises(KeyboardInterrupt):
+        _files.mnist(tmp_path)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    cut.clear()
+    assert [len(labels) for _, labels in _files.mnist(tmp_path)] == [600, 100]
