@@ -34,7 +34,9 @@ def learn_shards(
     check_mergeable(model)
     empty = blank(model)
     trials = [partial(_learned, empty, *numbered) for numbered in enumerate(shards)]
-    with closing(run_trials(trials, workers, address)) as results:
+    with closing(
+        run_trials(trials, workers, address, on_cpu=str(model.device) == "cpu")
+    ) as results:
         return merge(chain([model], _in_order(results)))
 
 

@@ -6,10 +6,11 @@ import socket
 import subprocess
 import sys
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 from helpers import blobs, dicts, fingerprint, small, snapshot
-from river import datasets, dummy, forest, preprocessing
+from river import datasets, dummy, ensemble, forest, preprocessing
 
 from streamvcl import Sweep, learn_shards, sweep
 from streamvcl._evaluation import parallel
@@ -52,6 +53,33 @@ def test_each_trial_has_its_own_seed_even_inside_a_pipeline():
     assert distinct == {"prior": 1, "ours": 2, "forest": 2}
 
 
+def test_the_members_of_an_ensemble_are_seeded_each_in_its_own_way(monkeypatch):
+    seeds, learn = set(), type(small()).learn_one
+
+    def spy(model, x, y):
+        seeds.add(model.seed)
+        learn(model, x, y)
+
+    monkeypatch.setattr(type(small()), "learn_one", spy)
+    members = [small(seed=7), preprocessing.StandardScaler() | small(seed=7)]
+    sweep({"vote": ensemble.VotingClassifier(members)}, ROWS[:5], seeds=2)
+    assert seeds == {0, 1, 2, 3}
+
+
+def test_names_that_are_written_alike_are_refused():
+    with pytest.raises(ValueError, match="names must differ"):
+        sweep({1: small(), "1": small()}, ROWS)
+
+
+@pytest.mark.parametrize(("device", "share"), [("cpu", 0), ("auto", 0.5)])
+def test_only_trials_that_may_use_a_gpu_reserve_one(device, share, monkeypatch):
+    ray = Mock(cluster_resources=lambda: {"GPU": 1}, remote=Mock(side_effect=InterruptedError))
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    with pytest.raises(InterruptedError):
+        sweep(models() | {"other": small(device=device)}, ROWS, workers=2)
+    assert ray.remote.call_args.kwargs["num_gpus"] == share
+
+
 def test_a_stream_that_can_be_read_once_is_refused():
     with pytest.raises(TypeError, match="only once"):
         sweep(models(), iter(ROWS))
@@ -80,7 +108,7 @@ def test_a_local_ray_does_not_look_for_a_cloud(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
     monkeypatch.setattr(socket.socket, "connect", refuse)
-    with parallel._on_loopback():
+    with parallel._environment(parallel.NO_HTTP):
         assert usage.get_cloud_from_metadata_requests() == "unknown"
     assert not attempts
 

@@ -95,7 +95,7 @@ def run_jobs(
             runs: Iterator[Run] = (_run(job, partial(show, job), **options) for job in todo)
         else:
             trials = [partial(_run, job, None, **options) for job in todo]
-            runs = (run for _, run in run_trials(trials, workers, address))
+            runs = (run for _, run in run_trials(trials, workers, address, on_cpu=device == "cpu"))
         for run in runs:
             done[run.job] = run
             write_atomically(Results(runs=[*done.values()]).model_dump_json().encode(), path)

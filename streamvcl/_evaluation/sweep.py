@@ -66,6 +66,7 @@ def sweep(
     ----------
     models
         Named River classifiers, regressors or pipelines. Each step with a `seed` gets 0, 1, ...
+        The members of an ensemble get seeds that differ from each other.
     stream
         As for `evaluate`, but it is read once a trial: a list, a River data set, or a function
         that returns the rows or batches.
@@ -83,12 +84,15 @@ def sweep(
         raise ValueError("a sweep needs at least one model and one seed")
     if len({isinstance(model, base.Regressor) for model in models.values()}) > 1:
         raise ValueError("classifiers and regressors cannot be ranked in one sweep")
+    if len({*map(str, models)}) < len(models):
+        raise ValueError(f"the models' names must differ as text: {[*models]}")
     if isinstance(stream, Iterator):
         raise TypeError("stream can be read only once: pass a list, or a function that returns it")
     sets = {name: s if isinstance(s, tuple) else list(s) for name, s in (validation or {}).items()}
     clones = [_seeded(model, seed) for model in models.values() for seed in range(seeds)]
     trials = [partial(_trial, clone, stream, sets) for clone in clones]
-    results = dict(run_trials(trials, workers, address))
+    on_cpu = {device for model in models.values() for device in _devices(model)} == {"cpu"}
+    results = dict(run_trials(trials, workers, address, on_cpu=on_cpu))
     return Sweep(
         trials={
             str(name): [results[i * seeds + seed] for seed in range(seeds)]
@@ -107,15 +111,37 @@ def _trial(model: Any, stream: Any, validation: Mapping[str, Any]) -> Evaluation
 
 
 def _seeded(model: Any, seed: int) -> Any:
-    if isinstance(model, compose.Pipeline):
-        return compose.Pipeline(
-            *((name, _seeded(step, seed)) for name, step in model.steps.items())
-        )
-    kinds = base.Classifier, base.Regressor
-    inner = {k: _seeded(v, seed) for k, v in vars(model).items() if isinstance(v, kinds)}
-    parameters = model._get_params()
-    changes = {name: value for name, value in {**inner, "seed": seed}.items() if name in parameters}
-    return model.clone(changes)
+    if isinstance(model, list | tuple):
+        return [_seeded(member, seed * len(model) + i) for i, member in enumerate(model)]
+    if steps := _steps(model):
+        return type(model)(*((name, _seeded(step, seed)) for name, step in steps.items()))
+    changes = {name: _seeded(inner, seed) for name, inner in _inner(model).items()}
+    return model.clone(changes | ({"seed": seed} if "seed" in model._get_params() else {}))
+
+
+def _devices(model: Any) -> set[str]:
+    """All that it names, at any depth."""
+    if isinstance(model, list | tuple):
+        return {device for member in model for device in _devices(member)}
+    own = {str(model.device)} if "device" in model._get_params() else set()
+    return own | _devices([*(_steps(model) or _inner(model)).values()])
+
+
+def _steps(model: Any) -> Mapping[str, Any]:
+    if issubclass(type(model), compose.Pipeline):
+        return model.steps
+    return model.transformers if type(model) is compose.TransformerUnion else {}
+
+
+def _inner(model: Any) -> dict[str, Any]:
+    """Its arguments that are estimators, or lists of them."""
+
+    def holds_estimators(value: Any) -> bool:
+        members = value if isinstance(value, list | tuple) and value else [value]
+        return all(isinstance(member, base.Estimator) for member in members)
+
+    arguments = {name: getattr(model, name, None) for name in model._get_params()}
+    return {name: value for name, value in arguments.items() if holds_estimators(value)}
 
 
 def _score(run: Evaluation) -> float:
