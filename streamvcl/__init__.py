@@ -3,7 +3,13 @@
 from streamvcl import _moved, methods, parts  # noqa: F401
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.merging import merge
-from streamvcl._estimators.pipelines import flush, predict_interval, predict_uncertainty
+from streamvcl._estimators.pipelines import (
+    flush,
+    predict_interval,
+    predict_many,
+    predict_proba_many,
+    predict_uncertainty,
+)
 from streamvcl._estimators.regressor import ContinualRegressor
 from streamvcl._evaluation.results import Evaluation
 from streamvcl._evaluation.scoring import evaluate
@@ -29,6 +35,8 @@ __all__ = [
     "methods",
     "parts",
     "predict_interval",
+    "predict_many",
+    "predict_proba_many",
     "predict_uncertainty",
     "sweep",
 ]

@@ -79,6 +79,7 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             failures = AssertionError, doctest.DocTestFailure
             item.add_marker(pytest.mark.xfail(strict=True, raises=failures))
+            item.add_marker(pytest.mark.filterwarnings("ignore:the network is not learning"))
 
 
 def _asserts_learning(item):

@@ -1,12 +1,20 @@
 import copy
 
 import numpy as np
+import pytest
 
 from streamvcl import ContinualClassifier, ContinualRegressor, PaperSolver, Solver, flush, methods
 from streamvcl._posteriors.sums import Sums
 from streamvcl._training import learner
 
 METHODS = list(methods._BY_NAME)
+# For long tests of a contract. The default run has one method for each way of fitting a chunk.
+METHODS_IN_DEPTH = [
+    name
+    if name in ("kron-td-vcl", "ucb", "analytic")
+    else pytest.param(name, marks=pytest.mark.exhaustive)
+    for name in METHODS
+]
 NETWORK_METHODS = list(methods._OF_NETWORKS)
 ESTIMATORS = [ContinualClassifier, ContinualRegressor]
 

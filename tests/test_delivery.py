@@ -8,7 +8,17 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
-from helpers import ESTIMATORS, METHODS, answers, blobs, dicts, fingerprint, hasty, small, snapshot
+from helpers import (
+    ESTIMATORS,
+    METHODS_IN_DEPTH,
+    answers,
+    blobs,
+    dicts,
+    fingerprint,
+    hasty,
+    small,
+    snapshot,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -28,7 +38,7 @@ def ragged_stream(seed, rows=400):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHODS_IN_DEPTH)
 def test_any_delivery_gives_the_same_model(method, estimator):
     class Delivery(RuleBasedStateMachine):
         model = None

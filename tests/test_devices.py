@@ -1,6 +1,8 @@
 """One code path for every device."""
 
+from contextlib import contextmanager
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -18,8 +20,9 @@ from helpers import (
 
 from streamvcl import ContinualClassifier, Solver
 from streamvcl import merge as merge_models
-from streamvcl._networks.module import ModuleNetwork
+from streamvcl._networks.modules.network import ModuleNetwork
 from streamvcl._posteriors.anchor import merge
+from streamvcl._shared import devices
 from streamvcl._shared.devices import moved, resolve_device
 from streamvcl._training.cuda_graph import WARM_UP, Graphed
 from streamvcl._training.update import Fit
@@ -46,8 +49,9 @@ def test_the_fit_stays_on_its_device_and_never_reads_back(estimator, method, net
     )
     objective = seen[-1]._replace(anchor=anchor)
     if isinstance(network, torch.nn.Module):
-        objective = objective._replace(network=ModuleNetwork(network, lambda weights: META))
-        objective.network.count_outputs((4,))
+        moved_network = ModuleNetwork(network, lambda weights: META, for_classes=True)
+        moved_network.adopt(objective.network.findings)
+        objective = objective._replace(network=moved_network)
 
     with objective.network.context(0):
         fit = Fit(objective, Solver(min_steps=2), np.random.default_rng(0))
@@ -89,23 +93,44 @@ def test_the_analytic_update_stays_on_its_device_and_never_reads_back():
 
 
 def test_auto_keeps_a_tiny_model_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "can_compute", lambda gpu: True)
     assert snapshot(trained(device="auto")).window[0].mean.is_cpu
     assert resolve_device("auto", weights=89_610).type == "cuda"
 
 
-def test_a_step_that_cannot_be_captured_runs_eagerly_with_one_warning(monkeypatch):
-    def refuse(graph):
-        raise RuntimeError("operation not permitted when stream is capturing")
+def test_a_card_without_kernels_is_passed_over_or_refused(monkeypatch):
+    def fail(*arguments, **options):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
 
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", object)
-    monkeypatch.setattr(torch.cuda, "graph", refuse)
-    total = torch.zeros(())
-    step = Graphed(total.add_)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", fail)
+    monkeypatch.setattr(devices, "can_compute", devices.can_compute.__wrapped__)
+    assert resolve_device("auto", weights=89_610).type == "cpu"
+    with pytest.raises(ValueError, match="not available"):
+        resolve_device("cuda")
+
+
+def test_steps_warm_up_on_a_side_stream_and_run_eagerly_if_capture_fails(monkeypatch):
+    side, current, streams = Mock(), ["usual"], []
+
+    @contextmanager
+    def on(stream):
+        current.append(stream)
+        try:
+            yield
+        finally:
+            current.pop()
+
+    refuse = Mock(side_effect=RuntimeError("operation not permitted when stream is capturing"))
+    parts = {"Stream": lambda device: side, "stream": on, "current_stream": Mock(), "graph": refuse}
+    monkeypatch.setattr(torch, "cuda", Mock(**parts))
+    step = Graphed(lambda tensor: streams.append(current[-1]), META)
     with pytest.warns(RuntimeWarning, match="runs eagerly") as caught:  # noqa: PT031
         for _ in range(WARM_UP + 3):
             step(torch.ones(()))
-    assert (len(caught), total) == (1, WARM_UP + 3)
+    assert (len(caught), streams) == (1, [side] * WARM_UP + ["usual"] * 3)
+    assert side.wait_stream.call_count == WARM_UP
 
 
 @pytest.mark.gpu

@@ -9,7 +9,7 @@ from helpers import accuracy, blobs, dicts, fingerprint, small, snapshot
 from torch import nn
 
 from streamvcl import Solver, methods
-from streamvcl._networks.module import ModuleNetwork
+from streamvcl._networks.modules.network import ModuleNetwork
 from streamvcl._posteriors.curvature import Diagonal, KroneckerFactors
 from streamvcl._shared.layout import split
 
@@ -62,7 +62,7 @@ def _seed():
 @pytest.mark.parametrize("method", ["kron-td-vcl", "td-vcl", "online-mle"])
 @pytest.mark.parametrize(
     ("build", "shape", "factored"),
-    [(Tied, (16,), 2), (Attention, (4, 4), 3), (convolutional, (1, 4, 4), 3)],
+    [(Tied, (16,), 4), (Attention, (4, 4), 5), (convolutional, (1, 4, 4), 4)],
 )
 def test_modules_learn_and_are_left_untouched(build, shape, factored, method):
     module, rows = build(), X.reshape(-1, *shape)
@@ -80,15 +80,15 @@ def test_modules_learn_and_are_left_untouched(build, shape, factored, method):
 
 @pytest.mark.parametrize(("build", "shape"), [(Tied, (16,)), (convolutional, (1, 4, 4))])
 def test_gradient_factors_multiply_out_to_the_gradient(build, shape):
-    network = ModuleNetwork(build(), lambda weights: torch.device("cpu"))
-    network.count_outputs(shape)
+    network = ModuleNetwork(build(), lambda weights: torch.device("cpu"), for_classes=True)
+    network.examine(X[0].reshape(shape), "float32")
     layout = network.layout(X, 3, ())
     weights, x = (
         split(network.first_weights(layout, None), layout),
         network.inputs(X[:9].astype("f"), "cpu"),
     )
     leaves = [weight.clone().requires_grad_() for weight in weights]
-    outputs = network.outputs([leaf[None] for leaf in leaves], x)[0]
+    outputs = torch.func.functional_call(network.module.eval(), network.named(leaves), x)
     torch.testing.assert_close(outputs, network.module(x))
     gradients = torch.autograd.grad(outputs.sin().sum(), leaves, materialize_grads=True)
     with network.context(0):

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ESTIMATORS, METHODS, dicts, hasty, needles, without_votes
+from helpers import ESTIMATORS, METHODS_IN_DEPTH, dicts, hasty, needles, without_votes
 from river import (
     active,
     checks,
@@ -57,7 +57,7 @@ def test_check_estimator_with_the_defaults(estimator):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHODS_IN_DEPTH)
 def test_check_estimator_with_chunks_of_at_most_16_rows(method, estimator):
     checks.check_estimator(hasty(method, estimator=estimator, chunk_size=11))
 

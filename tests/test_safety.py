@@ -114,11 +114,12 @@ def test_an_update_that_cannot_be_rescued_keeps_the_posterior_and_the_rows(monke
 
 
 def test_a_row_that_always_diverges_does_not_block_the_stream():
-    class Logarithm(torch.nn.Linear):
+    class Root(torch.nn.Linear):
         def forward(self, x):
-            return super().forward((x + 9).log())
+            """At 0 it is finite, so the row is let in, but it has no gradient."""
+            return (super().forward(x).exp() * (x[:, :1] > -9)).sqrt()
 
-    model = trained(network=Logarithm(4, 3))
+    model = trained(network=Root(4, 3))
     with pytest.warns(RuntimeWarning) as caught:
         model.learn_many(np.vstack([X[:1] - 50, X]), [0, *Y])
     assert "dropped after 3 attempts" in str(caught[-1].message)
@@ -153,6 +154,7 @@ def test_a_column_that_never_stops_moving_gets_a_bounded_number_of_inputs():
     assert sizes[-1] < 1.05 * sizes[7]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("as_given")  # the inputs may grow, up to the bound above
 def test_the_state_does_not_grow_over_10_000_chunks():
     model = small(network=(), chunk_size=1, solver=Solver(epochs=1, min_steps=1))

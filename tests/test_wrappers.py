@@ -28,6 +28,17 @@ def test_through_a_pipeline():
     assert one.total == pytest.approx(total[3], abs=1e-5)
 
 
+def test_a_task_reaches_through_a_pipeline():
+    pipeline, frame = scaled(), pd.DataFrame(100 + 10 * X, columns=[*"abcd"])
+    for x, y in zip(frame.to_dict("records"), Y, strict=True):
+        pipeline.learn_one(x, y, task="plain")
+        pipeline.learn_one(x, y + 10, task="shifted")
+    for task, labels in {"plain": [0, 1, 2], "shifted": [10, 11, 12]}.items():
+        assert streamvcl.predict_many(pipeline, frame, task=task).isin(labels).all()
+        p = streamvcl.predict_proba_many(pipeline, frame, task=task)
+        assert p[labels].sum(axis=1).to_numpy() == pytest.approx(1)
+
+
 EVEN = dict.fromkeys(range(3), 1 / 3)
 WRAPPERS = {
     "sampler": (lambda: imblearn.RandomOverSampler(scaled(), EVEN, 0), lambda m: [m.classifier]),

@@ -71,9 +71,9 @@ class Coordinates:
         raw, (width, _, is_sparse, _) = matrices.lines(x, float), self.summary
         outlines = np.zeros((len(x), self.outline_width), np.float32)
         if is_sparse:
-            return Sparse(*evaluate_sparsely(raw, self._lookup, outlines), width), outlines
+            return Sparse(*evaluate_sparsely(raw, self.lookup, outlines), width), outlines
         inputs = np.zeros((len(x), width), np.float32)
-        evaluate(raw, self._lookup, inputs, outlines)
+        evaluate(raw, self.lookup, inputs, outlines)
         return inputs, outlines
 
     def encoded(self, rows: Rows) -> Rows:
@@ -133,7 +133,7 @@ class Coordinates:
         return float(scales[0]) if self.features else 1.0
 
     @cached_property
-    def _lookup(self) -> Lookup:
+    def lookup(self) -> Lookup:
         return self.inputs.lookup(resized(self.zeros, self.features) / max(self.rows, 1))
 
 

@@ -1,6 +1,5 @@
 """A frozen module in front of the model: images, tokens or texts in, a table of features out."""
 
-import copy
 import hashlib
 import numbers
 import pickle
@@ -16,6 +15,7 @@ from streamvcl._data import tables
 from streamvcl._data.cells import is_missing
 from streamvcl._data.columns import Columns
 from streamvcl._data.tables import Table
+from streamvcl._shared.copies import private_copy
 from streamvcl._shared.matrices import dense
 
 BATCH = 32
@@ -36,14 +36,11 @@ class Frozen:
         for tensor in tensors:
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         self.digest, self.device = digest.hexdigest(), device_for(sum(t.numel() for t in tensors))
-        self.module = copy.deepcopy(module).to(self.device).eval()
+        self.module = private_copy(module, self.device).eval()
         self.dtype = next((t.dtype for t in tensors if t.is_floating_point()), torch.float32)
         self.reads_ids = any(
             isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules()
         )
-
-    def on_the_host(self) -> nn.Module:
-        return self.module if self.device.type == "cpu" else copy.deepcopy(self.module).cpu()
 
     def __call__(self, arguments: Arguments) -> np.ndarray:
         given = {name: self._placed(batch) for name, batch in arguments.items()}

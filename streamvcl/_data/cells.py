@@ -15,6 +15,8 @@ from uuid import UUID
 import narwhals as nw
 import numpy as np
 
+from streamvcl._shared.rows import EXACT_FROM
+
 # The forms. They are bits, so that a column can note all that it has.
 BLANK, NUMBER, WORD, TIME = 0, 1, 2, 4
 MARKED = 8  # such as "3,5": it may only be a level
@@ -22,7 +24,6 @@ HUGE = 16  # likewise "inf", or an id such as "9e1277"
 CODED = 32  # of a column whose type says that it is categorical
 
 LARGEST = float(np.finfo(np.float32).max)
-EXACT_FROM = 2.0**16  # larger values keep their digits, since they may be codes or have an offset
 EPOCH = dt.datetime(1970, 1, 1)
 
 BLANKS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}

@@ -44,7 +44,9 @@ class Columns:
         names: Iterable[Hashable] = (),
         row_shape: tuple[int, ...] | None = None,
         readings: Iterable[tuple[Hashable, int, float | None]] = (),
+        dtype: str = "float32",
     ) -> None:
+        self.dtype = dtype  # of the first rows
         self.slots: dict[Hashable, int] = {}
         self.names: list[Hashable] = []  # of each slot
         self.kinds: list[Kind] = []  # likewise
@@ -102,6 +104,18 @@ class Columns:
         if len(self.slots) + len(names) > MAX_FEATURES:
             raise ValueError(f"together they pass the limit of {MAX_FEATURES:,} features")
         self.add(Changes(names, readings), self.row_shape or other.row_shape)
+
+    def as_presented(self, slots: int) -> tuple[np.ndarray, tuple[int, ...]]:
+        """How the first `slots` lie in a user's row: each cell's slot or -1, and the row's shape.
+
+        Cells keep their places in an array, and named ones come in the order of their names.
+        """
+        known = dict(zip(self.names, range(slots), strict=False))
+        cells = range(math.prod(self.row_shape or [0]))
+        if self.row_shape and all(name in cells for name in known):
+            return np.array([known.get(cell, -1) for cell in cells]), self.row_shape
+        order = [known[name] for name in sorted(known, key=_natural_order)]
+        return np.array(order, np.int64), (len(order),)
 
     def to_predict(self, table: Table, is_fixed: bool) -> Matrix:
         """Rows to predict from. Unknown features are dropped."""

@@ -1,6 +1,6 @@
 """Tables and targets to encoded rows. A refused batch registers nothing."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -9,11 +9,9 @@ from streamvcl._data import tables
 from streamvcl._data.backbone import Backbone
 from streamvcl._data.columns import Columns
 from streamvcl._data.heads import Heads
+from streamvcl._data.screening import Module, screened
 from streamvcl._data.tables import Table
-from streamvcl._shared.rows import Rows
-
-# Tries a user's module on rows of a shape, and counts its outputs. The perceptron needs none.
-OutputCounter = Callable[[tuple[int, ...]], int]
+from streamvcl._shared.rows import Room, Rows
 
 
 class Targets(Protocol):
@@ -30,18 +28,18 @@ class Targets(Protocol):
     def read(self, y: Any, rows: int) -> list[Any]: ...
 
     def encode(
-        self, values: list[Any], tasks: Sequence[Hashable] | None, limit: int | None
+        self, values: list[Any], tasks: Sequence[Hashable] | None, room: Room | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The `y` and `numbers` of `Rows`.
 
-        It registers what is new, within a module's `limit` of outputs, or raises and does not.
+        It registers what is new, within a module's `room`, or raises and does not.
         """
 
     def include(self, other: Self) -> np.ndarray:
         """Register another model's targets. It returns where each of its outputs now is."""
 
-    def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
-        """Of all heads' outputs, those of each row's own."""
+    def select(self, outputs: np.ndarray, tasks: Sequence[Hashable] | None) -> np.ndarray:
+        """Of all outputs, those that answer: with `tasks`, those of each row's own head."""
 
 
 T = TypeVar("T", bound=Targets)
@@ -52,14 +50,12 @@ class Encoding(Generic[T]):
         self,
         columns: Columns,
         targets: T,
-        count_outputs: OutputCounter | None,
+        module: Module | None,
         has_rows: bool = False,
         backbone: Backbone | None = None,
     ) -> None:
         self.columns, self.targets, self.has_rows = columns, targets, has_rows
-        self.is_fixed, self._count_outputs = count_outputs is not None, count_outputs
-        self.backbone, shape = backbone, columns.row_shape
-        self._limit = count_outputs(shape) if count_outputs and shape else None
+        self.module, self.is_fixed, self.backbone = module, module is not None, backbone
 
     def read_row(self, x: Any, to_learn: bool = False) -> Table:
         return self.read_rows([x], to_learn) if self.backbone else tables.read_row(x)
@@ -90,20 +86,28 @@ class Encoding(Generic[T]):
     def encode(
         self, table: Table, values: list[Any], weights: np.ndarray, tasks: Sequence[Hashable] | None
     ) -> Rows:
+        """For a module, the rows must be `usable`."""
         self.check_tasks(tasks)
-        columns, limit = self.columns, self._limit
+        columns, room = self.columns, self.module.room if self.module else None
         if self.has_rows and columns.is_routine(table, self.is_fixed):
-            y, numbers = self.targets.encode(values, tasks, limit)
+            y, numbers = self.targets.encode(values, tasks, room)
             return Rows(columns.arrange(table), y, weights, numbers)
         changes = columns.changes(table, self.is_fixed)
         row_shape = columns.row_shape or table.row_shape
-        if self._count_outputs and limit is None:
+        if self.module:
             row_shape = row_shape or (len(changes.names),)
-            limit = self._count_outputs(row_shape)
-        y, numbers = self.targets.encode(values, tasks, limit)  # the last step that may refuse
+        y, numbers = self.targets.encode(values, tasks, room)  # the last step that may refuse
         columns.add(changes, row_shape)
-        self._limit, self.has_rows = limit, True
+        if not self.has_rows:
+            columns.dtype, self.has_rows = table.dtype, True
         return Rows(columns.arrange(table), y, weights, numbers)
+
+    def usable(self, table: Table, rows: np.ndarray) -> np.ndarray:
+        """Those of these rows that can be learned."""
+        if not (self.module and len(rows)):
+            return rows
+        table = table if len(rows) == len(table.values) else table.only(rows)
+        return rows[screened(self.module, self.columns, table, is_first=not self.has_rows)]
 
     def check_tasks(self, tasks: Sequence[Hashable] | None) -> None:
         if tasks is None and self.targets.heads.tasks:

@@ -7,6 +7,8 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
+from streamvcl._shared.rows import Room
+
 MAX_OUTPUTS = 4096
 Output = tuple[Hashable, int]  # a task, and a position in the list of classes; 0 for a number
 
@@ -30,16 +32,16 @@ class Heads:
         return {task for task, _ in self.outputs[:outputs]} or {None}
 
     def encode(
-        self, tasks: Sequence[Hashable], classes: Sequence[int], limit: int | None
+        self, tasks: Sequence[Hashable], classes: Sequence[int], room: Room | None
     ) -> np.ndarray:
-        """Each row's output. New ones are added in row order, within a module's `limit`."""
+        """Each row's output. New ones are added in row order, within a module's `room`."""
         needed = (
             (task, position)
             for task, own in dict.fromkeys(zip(tasks, classes, strict=True))
             for position in (*range(self.declared), own)
         )
         new = [output for output in dict.fromkeys(needed) if output not in self.positions]
-        count, limit = len(self.positions) + len(new), limit or MAX_OUTPUTS
+        count, limit = len(self.positions) + len(new), room.outputs if room else MAX_OUTPUTS
         if count > limit:
             raise ValueError(
                 f"task {new[-1][0]!r} brings the heads to {count:,} outputs, one for each class "

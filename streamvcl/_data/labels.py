@@ -1,4 +1,8 @@
-"""Labels to the network's outputs, which are given out in row order."""
+"""Labels to the network's outputs, which are given out in row order.
+
+With a module, labels that are numbers of its outputs keep those. The outputs between them are then
+held by spare labels, which no row has had. Only a trained module answers for those.
+"""
 
 import warnings
 from collections.abc import Hashable, Sequence
@@ -8,6 +12,7 @@ import numpy as np
 
 from streamvcl._data import vectors
 from streamvcl._data.heads import MAX_OUTPUTS, Heads
+from streamvcl._shared.rows import Room
 
 MAX_FRACTIONAL_CLASSES = 100
 USUAL_WHOLE_CLASSES = 100
@@ -16,14 +21,29 @@ USUAL_WHOLE_CLASSES = 100
 class Labels:
     """A classifier's `Targets`."""
 
-    def __init__(self, classes: Sequence[Hashable], heads: Heads) -> None:
+    def __init__(
+        self,
+        classes: Sequence[Hashable],
+        heads: Heads,
+        spare: Sequence[Hashable] | None = None,
+        hidden: Sequence[int] = (),
+    ) -> None:
         self.positions: dict[Hashable, int] = {}
         self._check_classes(classes, None)
         self.positions, self.heads = self._with(classes), heads
+        self.spare = spare  # None unless labels are numbered
+        self.hidden = hidden  # the outputs that are left out of answers
+        self._has_warned = False
 
     @property
     def classes(self) -> list[Hashable]:
         return list(self.positions)
+
+    @property
+    def shown(self) -> list[Hashable]:
+        """The classes that answers have."""
+        hidden = {*self.hidden}
+        return [label for label, output in self.positions.items() if output not in hidden]
 
     @property
     def outputs(self) -> int:
@@ -36,14 +56,17 @@ class Labels:
         return vectors.read_labels(y, rows)
 
     def encode(
-        self, values: list[Hashable], tasks: Sequence[Hashable] | None, limit: int | None
+        self, values: list[Hashable], tasks: Sequence[Hashable] | None, room: Room | None
     ) -> tuple[np.ndarray, None]:
         positions = self.positions
-        is_routine = len(values) == 1 and values[0] in positions
-        if is_routine and tasks is None and (limit is None or len(positions) <= limit):
+        if len(values) == 1 and values[0] in positions and tasks is None and room is None:
             return np.array([positions[values[0]]]), None
+        if room and tasks is None and self._is_numbered(values[0], room):
+            return self._numbered(values, room, self.spare or []), None
         new = [label for label in dict.fromkeys(values) if label not in positions]
-        self._check_classes(new, limit)
+        self._check_classes(new, room)
+        if room and tasks is None and self.heads.declared < room.outputs:
+            self._warn_if_trained(room, [*positions, *new][0])
         positions = self._with(new) if new else positions
         y = [positions[label] for label in values]
         if new and self._whole(self.positions) <= USUAL_WHOLE_CLASSES < self._whole(positions):
@@ -53,7 +76,7 @@ class Labels:
                 "declare classes=",
                 stacklevel=5,
             )
-        outputs = np.array(y, np.int64) if tasks is None else self.heads.encode(tasks, y, limit)
+        outputs = np.array(y, np.int64) if tasks is None else self.heads.encode(tasks, y, room)
         self.positions = positions
         return outputs, None
 
@@ -64,8 +87,52 @@ class Labels:
             return self.encode(classes, None, None)[0]
         return self.encode([classes[i] for _, i in outputs], [t for t, _ in outputs], None)[0]
 
-    def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
-        return self.heads.select(outputs, tasks, len(self.positions))
+    def select(self, outputs: np.ndarray, tasks: Sequence[Hashable] | None) -> np.ndarray:
+        if tasks is not None:
+            return self.heads.select(outputs, tasks, len(self.positions))
+        return np.delete(outputs, self.hidden, -1) if self.hidden else outputs
+
+    def _is_numbered(self, label: Hashable, room: Room) -> bool:
+        """The first label decides, unless some were declared."""
+        if self.spare is not None:
+            return True
+        if not self.positions:
+            return _number(label, room) is not None
+        return room.are_trained and all(_number(c, room) == i for c, i in self.positions.items())
+
+    def _numbered(
+        self, values: list[Hashable], room: Room, spare: Sequence[Hashable]
+    ) -> np.ndarray:
+        """A label that is no free output's number takes the first that is free."""
+        classes, free = self.classes, [self.positions[label] for label in spare]
+        for label in dict.fromkeys(values):
+            if label in self.positions and label not in spare:
+                continue
+            if (number := _number(label, room)) is not None:
+                end = room.outputs if room.are_trained else number + 1
+                free += range(len(classes), end)
+                classes += [_typed_like(label, i) for i in range(len(classes), end)]
+            if not free:
+                self._check_room([*classes, label], room)
+                free, classes = [len(classes)], [*classes, label]
+            output = number if number in free else free[0]
+            if output != number:
+                self._warn_if_trained(room, label)
+            classes[output] = label
+            free.remove(output)
+        self.positions = {label: i for i, label in enumerate(classes)}
+        self.spare, self.hidden = [classes[i] for i in free], [] if room.are_trained else free
+        return np.array([self.positions[label] for label in values], np.int64)
+
+    def _warn_if_trained(self, room: Room, label: Hashable) -> None:
+        if room.are_trained and not self._has_warned:
+            warnings.warn(
+                f"network's last layer seems trained, but label {label!r} is not at an output of "
+                "that number, and takes the first that is free. To keep what the layer knows, "
+                "declare classes= with a label for each of its outputs, in their order",
+                stacklevel=6,
+            )
+            self._has_warned = True
 
     def _whole(self, positions: dict[Hashable, int]) -> int:
         """How many undeclared labels are written as whole numbers."""
@@ -75,13 +142,16 @@ class Labels:
     def _with(self, new: Sequence[Hashable]) -> dict[Hashable, int]:
         return self.positions | {label: i for i, label in enumerate(new, len(self.positions))}
 
-    def _check_classes(self, new: Sequence[Hashable], outputs: int | None) -> None:
-        count = len(self.positions) + len(new)
-        if outputs is not None and count > outputs:
+    def _check_room(self, classes: Sequence[Hashable], room: Room | None) -> None:
+        if room and len(classes) > room.outputs:
             raise ValueError(
-                f"label {[*self.positions, *new][outputs]!r} makes {outputs + 1} classes, but the "
-                f"network has {outputs} outputs and a module cannot grow"
+                f"label {classes[room.outputs]!r} makes {room.outputs + 1} classes, but the "
+                f"network has {room.outputs} outputs and a module cannot grow"
             )
+
+    def _check_classes(self, new: Sequence[Hashable], room: Room | None) -> None:
+        self._check_room([*self.positions, *new], room)
+        count = len(self.positions) + len(new)
         if count > MAX_OUTPUTS:
             raise ValueError(
                 f"label {new[-1]!r} passes the limit of {MAX_OUTPUTS:,} classes. "
@@ -98,3 +168,13 @@ class Labels:
 
 def _is_fractional(label: Hashable) -> bool:
     return isinstance(label, float) and not label.is_integer()
+
+
+def _number(label: Any, room: Room) -> int | None:
+    """That of the output which it names, if it does."""
+    is_whole = isinstance(label, int | float) and not _is_fractional(label)
+    return int(label) if is_whole and 0 <= label < room.outputs else None
+
+
+def _typed_like(label: Any, number: int) -> Hashable:
+    return typed if (typed := type(label)(number)) == number else number  # a bool may not hold it

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamvcl._data import vectors
 from streamvcl._data.heads import Heads
+from streamvcl._shared.rows import Room
 
 
 class Numbers:
@@ -26,17 +27,19 @@ class Numbers:
         return vectors.read_numbers(y, rows)
 
     def encode(
-        self, values: list[float], tasks: Sequence[Hashable] | None, limit: int | None
+        self, values: list[float], tasks: Sequence[Hashable] | None, room: Room | None
     ) -> tuple[np.ndarray, np.ndarray]:
         if tasks is None:
             return np.zeros(len(values), np.int64), np.array(values)
-        return self.heads.encode(tasks, [0] * len(tasks), limit), np.array(values)
+        return self.heads.encode(tasks, [0] * len(tasks), room), np.array(values)
 
     def include(self, other: Self) -> np.ndarray:
         tasks = [*other.heads.tasks]
         return self.encode([0.0] * other.outputs, tasks or None, None)[0]
 
-    def select(self, outputs: np.ndarray, tasks: Sequence[Hashable]) -> np.ndarray:
+    def select(self, outputs: np.ndarray, tasks: Sequence[Hashable] | None) -> np.ndarray:
         """A task never seen reads the last output, which the caller has left spare."""
+        if tasks is None:
+            return outputs
         heads = np.array([self.heads.tasks.get(task, -1) for task in tasks], np.int64)
         return np.take_along_axis(outputs, heads[None, :, None], 2)

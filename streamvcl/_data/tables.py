@@ -11,8 +11,9 @@ import torch
 from river.utils import dataframe
 
 from streamvcl._data import zeros
-from streamvcl._data.cells import CODED, EXACT_FROM, LARGEST, NUMBER, read_cell, rounded
+from streamvcl._data.cells import CODED, LARGEST, NUMBER, read_cell, rounded
 from streamvcl._shared.matrices import Matrix, Sparse
+from streamvcl._shared.rows import EXACT_FROM
 
 FLOAT, NUMBERS, FLOAT32 = frozenset([float]), frozenset([float, int, bool]), np.dtype(np.float32)
 FOR_TEXT = "Text needs feature_extraction.TFIDF or another encoder in front"
@@ -26,10 +27,18 @@ class Table(NamedTuple):
     written: Written  # a column's cells as they came, given its name
     row_shape: tuple[int, ...] | None = None  # of an array, whose columns are named by position
 
+    @property
+    def dtype(self) -> str:
+        """What torch would take an array's cells for: bytes, ids or amounts."""
+        given = (
+            getattr(self.written(0), "dtype", FLOAT32) if self.row_shape and self.names else FLOAT32
+        )
+        return "uint8" if given == np.uint8 else "int64" if given.kind in "iu" else "float32"
+
     def only(self, rows: np.ndarray) -> Self:
-        def written(name: Hashable) -> list[Any]:
+        def written(name: Hashable) -> Any:
             cells = self.written(name)
-            return [cells[i] for i in rows]
+            return cells[rows] if isinstance(cells, np.ndarray) else [cells[i] for i in rows]
 
         return self._replace(values=self.values[rows], written=written)
 

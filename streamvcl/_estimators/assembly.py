@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
+from streamvcl._data.augmentation import augmented
 from streamvcl._data.backbone import Frozen
 from streamvcl._data.encoding import Encoding
 from streamvcl._estimators.settings import Settings
 from streamvcl._networks.gaussian import Gaussian
 from streamvcl._networks.likelihoods import Likelihood
-from streamvcl._networks.module import ModuleNetwork
+from streamvcl._networks.modules.network import ModuleNetwork
 from streamvcl._networks.perceptron import Perceptron
 from streamvcl._networks.random_features import RandomFeatures
 from streamvcl._online.engine import Options
@@ -52,9 +53,10 @@ def check_stored(problem: Problem, likelihood: Likelihood) -> None:
         raise ValueError(f"the model is a {stored.estimator}: use {stored.estimator}.load")
 
 
-def module(settings: Settings) -> ModuleNetwork | None:
+def module(problem: Problem, settings: Settings) -> ModuleNetwork | None:
     if isinstance(settings.network, nn.Module):
-        return ModuleNetwork(settings.network, partial(resolve_device, settings.device))
+        device_for = partial(resolve_device, settings.device)
+        return ModuleNetwork(settings.network, device_for, problem is CLASSIFICATION)
     return None
 
 
@@ -97,7 +99,8 @@ def learner(
         replay=settings.policy,
         samples=settings.samples,
         seed=settings.seed,
-        device_for=device_for,
+        device_for=(lambda weights: module.device) if module else device_for,
+        augment=None if settings.augment is None else partial(augmented, settings.augment, columns),
     )
     return built if built.replay else built.without_replay()
 

@@ -1,6 +1,8 @@
 """What every estimator does: check rows, pass them on, and keep its state."""
 
+import copy
 import os
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Generic, Self
@@ -10,23 +12,30 @@ import torch
 from river import base
 from torch import nn
 
-from streamvcl._data import tables, vectors
+from streamvcl._data import augmentation, tables, vectors
 from streamvcl._data.backbone import Backbone
 from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding, T
-from streamvcl._estimators import assembly
+from streamvcl._estimators import assembly, export
 from streamvcl._estimators.settings import Settings
 from streamvcl._networks.likelihoods import Likelihood, Uncertainty
-from streamvcl._networks.module import ModuleNetwork
+from streamvcl._networks.modules.network import ModuleNetwork
 from streamvcl._online.chunks import Pending
 from streamvcl._online.engine import Engine, State
+from streamvcl._shared.copies import packed, unpacked
+from streamvcl._shared.devices import can_compute
 from streamvcl._shared.rows import Rows
 from streamvcl._storage import files
 from streamvcl._storage.tree import Document, migrated, read_section, to_document
+from streamvcl._training.snapshot import Snapshot
 
 Row = Mapping[Any, Any]
 ROWS_AT_ONCE = 512
 UNIT_WEIGHT = np.ones(1, np.float32)
+
+
+class NoNetworkError(ValueError, AttributeError):
+    """`hasattr` and `inspect` expect the second of a property."""
 
 
 class ContinualEstimator(base.Estimator, Generic[T]):
@@ -38,6 +47,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
     _PROBLEM: ClassVar[assembly.Problem]
     network: Any
     backbone: nn.Module | None
+    augment: augmentation.Transform | None
     device: str | torch.device
 
     def __init__(self, targets: T, likelihood: Likelihood, **arguments: Any) -> None:
@@ -48,11 +58,10 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         for name, value in arguments.items():
             setattr(self, name, value)  # where River's clone and repr look for them
         self._checked_settings = settings = Settings.of(arguments, self._PROBLEM.solver)
-        module = assembly.module(settings)
+        module, frozen = assembly.module(self._PROBLEM, settings), assembly.frozen(settings)
         columns = Columns.declaring(settings.categorical or ())
-        counter, frozen = module.count_outputs if module else None, assembly.frozen(settings)
         backbone = Backbone(frozen) if frozen else None
-        self._encoding = Encoding(columns, targets, counter, backbone=backbone)
+        self._encoding = Encoding(columns, targets, module, backbone=backbone)
         learner = assembly.learner(self._PROBLEM, settings, module, self._encoding, likelihood)
         self._engine = Engine(
             assembly.options(self._PROBLEM, settings),
@@ -67,7 +76,8 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             self._encoding.read_row(x, to_learn=True),
             [self._encoding.targets.read_one(y)],
         )
-        if task is None and type(w) is float and w == 1:  # most calls, in short
+        is_plain = self._encoding.has_rows and not self._encoding.is_fixed
+        if is_plain and task is None and type(w) is float and w == 1:  # most calls, in short
             self._engine.add(self._encoding.encode(table, targets, UNIT_WEIGHT, None))
         elif rows := self._encode(table, targets, w, task):
             self._engine.add(rows)
@@ -83,11 +93,12 @@ class ContinualEstimator(base.Estimator, Generic[T]):
 
     def _encode(self, table: tables.Table, y: list[Any], w: Any, task: Any) -> Rows | None:
         weights, tasks = vectors.read_weights(w, len(y)), vectors.read_tasks(task, len(y))
-        if np.count_nonzero(weights) < len(weights):
-            counted = np.flatnonzero(weights)
+        if len(counted := self._encoding.usable(table, np.flatnonzero(weights))) < len(y):
             table = table.only(counted)
             y, weights = [y[i] for i in counted], weights[counted]
             tasks = tasks and [tasks[i] for i in counted]
+        if y and self.augment is not None and not self._encoding.has_rows:
+            augmentation.check(self.augment, table)
         return self._encoding.encode(table, y, weights, tasks) if y else None
 
     def flush(self) -> None:
@@ -117,10 +128,47 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         for start in range(0, len(x) or 1, ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)
             outputs = self._engine.predict(x[part], targets.outputs + has_heads)  # one is blank
-            if tasks is not None and has_heads:
-                outputs = targets.select(outputs, tasks[part])
-            parts.append(summarise(outputs))
+            own = tasks[part] if tasks is not None and has_heads else None
+            parts.append(summarise(targets.select(outputs, own)))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def to_module(self) -> nn.Module:
+        """The mean network, as a copy on the CPU in eval mode.
+
+        It has no sampled weights, short-term evidence or backbone, nor what `flush` would add.
+        """
+        if (snapshot := self._of_a_network()) is None:
+            raise ValueError("the model has had no update yet: learn more rows, or call flush()")
+        return export.mean_module(snapshot, self._encoding.columns)
+
+    @property
+    def posterior(self) -> dict[str, export.Marginal]:
+        """The `mean` and `variance` of each learned parameter of `to_module()`, by its name."""
+        snapshot = self._of_a_network()
+        return export.marginals(snapshot) if snapshot else {}
+
+    def _of_a_network(self) -> Snapshot | None:
+        if self._checked_settings.is_exact:
+            raise NoNetworkError(
+                "the analytic method holds sums over hashed features, and has no network to "
+                "export: use another method, or save the model"
+            )
+        return self._engine.answering
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """River's. With `include_attributes`, what was learned goes on under `new_params`."""
+        if not (new_params and include_attributes):
+            return super().clone(new_params, include_attributes)
+        fresh, twin = super().clone(new_params), copy.deepcopy(self)
+        if not self._encoding.has_rows:
+            return fresh
+        given = (name for name, value in new_params.items() if value is not vars(self)[name])
+        changed = [name for name in given if vars(fresh)[name] != vars(self)[name]]
+        twin._checked_settings = self._checked_settings.changed(changed, fresh._checked_settings)
+        vars(twin).update({name: vars(fresh)[name] for name in changed})
+        return copy.deepcopy(twin)  # which builds the learner from the settings
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state, pending rows too, to one safetensors file, atomically."""
@@ -133,38 +181,45 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         *,
         network: nn.Module | None = None,
         backbone: nn.Module | None = None,
+        augment: augmentation.Transform | None = None,
         device: str | torch.device = "auto",
     ) -> Self:
-        """Open a checkpoint. It holds no code, so a `network` module or `backbone` is needed again.
+        """Open a checkpoint. It holds no code, so pass `network`, `backbone` or `augment` again.
 
         The class of a method of your own must have been defined or imported.
         """
         model = cls.__new__(cls)
-        model._restore(files.read(path), network, backbone, device)
+        model._restore(files.read(path), network, backbone=backbone, augment=augment, device=device)
         return model
 
     def __getstate__(self) -> dict[str, Any]:
-        module = self.network if isinstance(self.network, nn.Module) else None
+        module = packed(self.network) if isinstance(self.network, nn.Module) else None
         ours = {*self._ARGUMENTS, "_checked_settings", "_encoding", "_engine"}
         added = {name: value for name, value in vars(self).items() if name not in ours}
-        backbone = self._encoding.backbone and self._encoding.backbone.frozen.on_the_host()
-        code = {"module": module, "backbone": backbone}
+        backbone = self._encoding.backbone and packed(self._encoding.backbone.frozen.module)
+        code = {"module": module, "backbone": backbone, "augment": self.augment}
         return {**self._document(), **code, "device": str(self.device), "added": added}
 
     def __setstate__(self, state: Any) -> None:
-        lost_gpu = state["device"].startswith("cuda") and not torch.cuda.is_available()
+        lost_gpu = state["device"].startswith("cuda") and not can_compute(state["device"])
         device = "auto" if lost_gpu else state["device"]
-        self._restore(state, state["module"], state.get("backbone"), device)
+        network, backbone = (unpacked(state.get(name)) for name in ("module", "backbone"))
+        self._restore(
+            state, network, backbone=backbone, augment=state.get("augment"), device=device
+        )
         vars(self).update(state["added"])  # by a subclass, or by the user
 
     def _document(self) -> Document:
         engine, settings = self._engine, dict(self._checked_settings)
         arguments = {name: getattr(self, name) for name in self._ARGUMENTS}
-        for passed_again in ("device", "backbone"):
+        for passed_again in ("device", "backbone", "augment"):
             del arguments[passed_again], settings[passed_again]
-        module = None
-        if isinstance(engine.learner.network, ModuleNetwork):
-            module = engine.learner.network.state()
+        module, findings = None, None
+        if isinstance(network := engine.learner.network, ModuleNetwork):
+            module, findings = (
+                network.state(),
+                network.findings if self._encoding.has_rows else None,
+            )
             arguments["network"] = settings["network"] = None
         # These keys are part of the format, as the records in `schema` are.
         return to_document(
@@ -172,6 +227,8 @@ class ContinualEstimator(base.Estimator, Generic[T]):
                 "arguments": arguments,
                 "settings": settings,
                 "module": module,
+                "findings": findings,
+                "is_augmented": self.augment is not None,
                 "likelihood": engine.learner.likelihood,
                 "encoding": self._encoding,
                 "pending": engine.pending.joined(),
@@ -179,9 +236,8 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             }
         )
 
-    def _restore(
-        self, document: Document, network: nn.Module | None, backbone: nn.Module | None, device: Any
-    ) -> None:
+    def _restore(self, document: Document, network: nn.Module | None, **passed: Any) -> None:
+        """`passed` has the other arguments that a document lacks."""
         read = partial(read_section, migrated(document))
         weights, likelihood = read("module"), read("likelihood")
         assembly.check_stored(self._PROBLEM, likelihood)
@@ -189,15 +245,18 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             raise ValueError("the model was built on a torch.nn.Module: pass one again as network")
         if weights is None and network is not None:
             raise ValueError("the model uses the built-in network, so network must not be passed")
-        passed = {"device": device, "backbone": backbone} | (
-            {} if network is None else {"network": network}
-        )
+        if read("is_augmented") and passed["augment"] is None:
+            warnings.warn(
+                "the model had augment, and will learn without it unless it is passed again",
+                stacklevel=3,
+            )
+        passed |= {} if network is None else {"network": network}
         vars(self).update(read("arguments") | passed)
         self._checked_settings = settings = Settings.of(read("settings") | passed)
-        if module := assembly.module(settings):
-            module.restore(weights)
-        counter, frozen = module.count_outputs if module else None, assembly.frozen(settings)
-        self._encoding = read("encoding", count_outputs=counter, frozen=frozen)
+        module, frozen = assembly.module(self._PROBLEM, settings), assembly.frozen(settings)
+        self._encoding = read("encoding", module=module, frozen=frozen)
+        if module:
+            module.restore(weights, read("findings"), self._encoding.columns.row_shape)
         if frozen and not self._encoding.backbone:
             raise ValueError("the model has no backbone, so backbone must not be passed")
         learner = assembly.learner(self._PROBLEM, settings, module, self._encoding, likelihood)

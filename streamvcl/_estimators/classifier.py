@@ -1,6 +1,6 @@
 """The River classifier."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,9 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
     backbone
         A module that turns a batch of images, tokens or texts into features. A frozen copy runs
         once for each row, and only the features are kept.
+    augment
+        Varies each batch of new and replayed rows in an update, as a torchvision `v2` transform
+        does. It keeps their shape and scale, and its random numbers follow `seed`.
     chunk_size
         Mean rows per update. By default it starts small and follows the network's size.
         A change of concept may end a chunk early.
@@ -86,6 +89,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         method: Method | str = "kron-td-vcl",
         *,
         backbone: nn.Module | None = None,
+        augment: Callable[[torch.Tensor], torch.Tensor] | None = None,
         chunk_size: int | None = None,
         replay: int | RecentChunks = 1000,
         classes: Iterable[Hashable] | None = None,
@@ -106,6 +110,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
             network=network,
             method=method,
             backbone=backbone,
+            augment=augment,
             chunk_size=chunk_size,
             replay=replay,
             categorical=categorical,
@@ -120,8 +125,11 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
 
     @property
     def classes_(self) -> np.ndarray:
-        """The labels in order of arrival, after any that were declared."""
-        return label_array(self._encoding.targets.classes)
+        """The labels in order of arrival, after any that were declared.
+
+        Labels that number a module's outputs are in the order of those.
+        """
+        return label_array(self._encoding.targets.shown)
 
     def predict_proba_one(
         self, x: Row, *, task: Hashable = None, **kwargs: Any
@@ -129,13 +137,15 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         """Each known label's probability. It is empty until there is a label."""
         encoding, engine = self._encoding, self._engine
         table, labels = encoding.read_row(x), encoding.targets
-        if task is None and not labels.heads.tasks and labels.positions:  # most calls, in short
+        is_plain = task is None and not (labels.heads.tasks or labels.hidden)
+        if is_plain and labels.positions:  # most calls, in short
             row = encoding.columns.to_predict(table, encoding.is_fixed)
             likelihood: Any = engine.likelihood  # of classes
             probabilities = likelihood.mean_of_one_row(engine.predict(row, labels.outputs))
         else:
             probabilities = self._predict(table, task, engine.likelihood.mean)[0]
-        return dict(zip(labels.positions, probabilities.tolist(), strict=True))
+        shown = labels.positions if is_plain else labels.shown
+        return dict(zip(shown, probabilities.tolist(), strict=True))
 
     def predict_proba(self, X: Any, *, task: Any = None) -> np.ndarray:
         """An array of rows by `classes_`."""
@@ -144,11 +154,11 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
     def predict_proba_many(self, X: Any, *, task: Any = None) -> Any:
         """A frame like `X` with a column per label. An array gives an array."""
         probabilities = self.predict_proba(X, task=task)
-        return as_probability_frame(probabilities, self._encoding.targets.classes, X)
+        return as_probability_frame(probabilities, self._encoding.targets.shown, X)
 
     def predict_many(self, X: Any, *, task: Any = None) -> Any:
         """A series like `X` of the most probable labels. An array gives an array."""
-        return as_label_column(self.predict_proba(X, task=task), self._encoding.targets.classes, X)
+        return as_label_column(self.predict_proba(X, task=task), self._encoding.targets.shown, X)
 
     @property
     def _multiclass(self) -> bool:

@@ -8,6 +8,7 @@ from river import base, compose
 
 from streamvcl._data.steps import at_the_last_step
 from streamvcl._estimators.base import ContinualEstimator
+from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.regressor import ContinualRegressor
 from streamvcl._networks.likelihoods import Uncertainty
 
@@ -45,17 +46,34 @@ def predict_uncertainty(model: Any, X: Any, *, task: Any = None) -> Uncertainty:
     return Uncertainty(*np.mean(answers, axis=0))
 
 
+def predict_many(model: Any, X: Any, *, task: Any = None) -> Any:
+    """An estimator's `predict_many`, after any transformers. A pipeline's own takes no `task`."""
+    last, X = _ending_in(model, X, ContinualClassifier, ContinualRegressor)
+    return last.predict_many(X, task=task)
+
+
+def predict_proba_many(model: Any, X: Any, *, task: Any = None) -> Any:
+    """Likewise, `ContinualClassifier.predict_proba_many`."""
+    last, X = _ending_in(model, X, ContinualClassifier)
+    return last.predict_proba_many(X, task=task)
+
+
 def predict_interval(
     model: Any, X: Any, coverage: float = 0.9, *, task: Any = None
 ) -> tuple[Any, Any]:
     """`ContinualRegressor.predict_interval`, after any transformers in front of it."""
-    last, X = at_the_last_step(model, X)
-    if not isinstance(last, ContinualRegressor):
-        raise TypeError(
-            "expected a ContinualRegressor, or a pipeline that ends in one, "
-            f"not {type(last).__name__}"
-        )
+    last, X = _ending_in(model, X, ContinualRegressor)
     return last.predict_interval(X, coverage, task=task)
+
+
+def _ending_in(model: Any, X: Any, *kinds: type) -> tuple[Any, Any]:
+    last, X = at_the_last_step(model, X)
+    if not isinstance(last, kinds):
+        raise TypeError(
+            f"expected a {' or '.join(kind.__name__ for kind in kinds)}, or a pipeline that ends "
+            f"in one, not {type(last).__name__}"
+        )
+    return last, X
 
 
 def _estimators(model: Any) -> list[ContinualEstimator[Any]]:

@@ -1,7 +1,7 @@
 """The River regressor."""
 
 import numbers
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -38,6 +38,9 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
         An object from `streamvcl.methods`, or its name for its defaults, or a `Method` of your own.
     backbone
         A frozen module that turns a batch of images, tokens or texts into features.
+    augment
+        Varies each batch of new and replayed rows in an update, as a torchvision `v2` transform
+        does. It keeps their shape and scale, and its random numbers follow `seed`.
     chunk_size
         Mean rows per update. By default it starts small and follows the network's size.
     replay
@@ -85,6 +88,7 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
         method: Method | str = "kron-td-vcl",
         *,
         backbone: nn.Module | None = None,
+        augment: Callable[[torch.Tensor], torch.Tensor] | None = None,
         chunk_size: int | None = None,
         replay: int | RecentChunks = 1000,
         categorical: Sequence[Hashable] | None = None,
@@ -102,6 +106,7 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
             network=network,
             method=method,
             backbone=backbone,
+            augment=augment,
             chunk_size=chunk_size,
             replay=replay,
             categorical=categorical,

@@ -2,7 +2,7 @@
 
 import numbers
 import secrets
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -53,6 +53,7 @@ class Settings(Config):
     # No argument. It is stored, so that a model goes on with its parts if `compose` is edited.
     composition: InstanceOf[Composition]
     backbone: InstanceOf[nn.Module] | None = Field(description="a torch.nn.Module or None")
+    augment: Callable[[Any], Any] | None = Field(description="a callable on batches or None")
     chunk_size: Count | None = Field(description="an integer from 1 up or None")
     replay: Whole | InstanceOf[RecentChunks] = Field(
         description="an integer from 0 up or a streamvcl.RecentChunks"
@@ -79,6 +80,20 @@ class Settings(Config):
             wanted = cls.model_fields[name].description
             message = cause or f"{name} must be {wanted}, not {arguments[name]!r}"
             raise SettingError(str(message)) from cause
+
+    def changed(self, names: list[str], new: Self) -> Self:
+        """With these settings of `new`, if what has been learned can go on under them."""
+        fixed = {"network", "backbone", "method", "classes", "categorical"}
+        if self.is_exact:
+            fixed.add("seed")  # it draws the features
+        if isinstance(self.replay, RecentChunks) or isinstance(new.replay, RecentChunks):
+            fixed.add("replay")
+        if refused := sorted(fixed.intersection(names)):
+            raise SettingError(
+                f"what was learned cannot be carried over to this {refused[0]}: "
+                "clone without include_attributes"
+            )
+        return self.model_copy(update={name: getattr(new, name) for name in names})
 
     @property
     def is_exact(self) -> bool:
@@ -153,6 +168,19 @@ class Settings(Config):
         if names and any(isinstance(info.data.get(n), nn.Module) for n in ("network", "backbone")):
             raise ValueError("categorical needs the built-in network: a module reads rows as given")
         return names
+
+    @field_validator("augment")
+    @classmethod
+    def _needs_rows_and_steps(cls, augment: Any, info: ValidationInfo) -> Any:
+        family = getattr(info.data.get("composition"), "family", None)
+        if augment is not None and (
+            info.data.get("backbone") is not None or isinstance(family, Exact)
+        ):
+            raise ValueError(
+                "augment cannot go with a backbone or the analytic method, which read each row "
+                "once: augment the rows beforehand, or pass the whole module as network"
+            )
+        return augment
 
     @field_validator("device")
     @classmethod

@@ -111,15 +111,25 @@ class Categorical(NamedTuple):
 
     outputs: int
     heads: Tensor | None = None  # of each output; a row's softmax runs over its own head's
+    absent: Tensor | None = None  # marks a trained module's classes that the stream has not had,
+    rows: int = 0  # in so many rows
+
+    @classmethod
+    def of_trained(cls, classes: int) -> Self:
+        return cls(classes, absent=torch.ones(classes, dtype=torch.bool, device="cpu"))
 
     def covering(self, y: np.ndarray, heads: Sequence[int] = ()) -> Self:
         outputs = max(self.outputs, int(y.max()) + 1)
+        if self.absent is not None:
+            absent = self.absent.index_fill(0, torch.tensor(y, device=self.absent.device), False)
+            if absent.any():
+                return type(self)(outputs, absent=absent, rows=self.rows)
         return type(self)(outputs, torch.tensor(heads[:outputs], device="cpu") if heads else None)
 
     def adapted(
         self, chunk: Rows, held: Rows, test: Callable[[Rows], Outputs] | None
     ) -> tuple[Self, None]:
-        return self, None
+        return self if self.absent is None else self._replace(rows=self.rows + len(chunk)), None
 
     @property
     def surprise(self) -> float:
@@ -185,6 +195,9 @@ class Categorical(NamedTuple):
 
     def _logits(self, outputs: Tensor, y: Tensor) -> Tensor:
         logits = outputs[:, : self.outputs]
+        if self.absent is not None:  # that the stream lacks them is not held against the network
+            is_beaten = self.absent & (logits < logits.gather(1, y[:, None]))
+            return (logits - math.log1p(self.rows) * self.absent).masked_fill(is_beaten, -torch.inf)
         if self.heads is None:
             return logits
         return logits.masked_fill(self.heads != self.heads[y, None], -torch.inf)

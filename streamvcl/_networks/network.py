@@ -1,12 +1,12 @@
 """What the learner needs from a network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from streamvcl._shared.layout import GradientFactors, InputSummary, Layout
 from streamvcl._shared.matrices import Matrix
@@ -23,10 +23,31 @@ class Network(Protocol):
     def features(self) -> int | None:
         """How many it reads, as they are. None if it grows with its coordinates."""
 
+    @property
+    def minds_scale(self) -> bool:
+        """Whether its weights multiply the features as they come."""
+
+    @property
+    def own_classes(self) -> int:
+        """How many of its outputs were trained before the stream."""
+
+    def hidden_units(self, layout: Layout) -> int:
+        """The width of its last hidden layer."""
+
     def layout(self, inputs: InputSummary, outputs: int, before: Layout) -> Layout:
         """The blocks that are needed, grown from `before` (empty at first)."""
 
     def first_weights(self, layout: Layout, rng: np.random.Generator) -> Tensor: ...
+
+    @property
+    def buffers(self) -> tuple[Tensor, ...]:
+        """What learning changes beside the weights."""
+
+    def holding(self, buffers: Sequence[Tensor]) -> Self:
+        """A twin with its own copy of these buffers, or of the first ones."""
+
+    def gather(self, weights: list[Tensor], x: Matrix, seen: int) -> None:
+        """Let its buffers take in a chunk, which follows so many rows."""
 
     def ensemble(self, weights: list[Tensor], seed: int) -> "Ensemble": ...
 
@@ -51,6 +72,12 @@ class Network(Protocol):
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient
     ) -> list[tuple[GradientFactors | None, Tensor | None]]:
         """Per block, its factors if it is a layer, and its gradient unless each row is one line."""
+
+    def named(self, weights: Sequence[Tensor]) -> dict[str, Tensor]:
+        """Blocks as the parameters of the next."""
+
+    def exported(self, weights: Sequence[Tensor]) -> nn.Module:
+        """A module on the host that has these weights, and shares nothing."""
 
 
 class Ensemble:

@@ -5,13 +5,16 @@ earns its place in `demos/measure/twins.py`, and a test holds them equal.
 """
 
 import math
+from collections import OrderedDict
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from streamvcl._networks.network import Ensemble, OutputGradient
@@ -46,15 +49,29 @@ def compress(x: np.ndarray) -> np.ndarray:
     return out
 
 
+class Compress(nn.Module):
+    """`compress`, for export."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        near = x.clamp(-LINEAR_RANGE, LINEAR_RANGE)
+        return near + (x - near).abs().log1p() * x.sign()
+
+
 class Perceptron:
     """Backpropagates by hand, which costs half as much as autograd on small networks."""
 
     starts_with_product = True
     features = None
+    minds_scale = False
+    own_classes = 0
+    buffers = ()
 
     def __init__(self, hidden: tuple[int, ...] | None, depth: int = 1) -> None:
         """Without `hidden` widths, there are `depth` layers of a width that suits the inputs."""
         self.hidden, self.depth = hidden, depth
+
+    def hidden_units(self, layout: Layout) -> int:
+        return layout[-2].rows if len(layout) > 1 else 0
 
     def layout(self, inputs: InputSummary, outputs: int, before: Layout) -> Layout:
         hidden = self.hidden
@@ -75,6 +92,12 @@ class Perceptron:
         weights = [normal(rng, (b.rows, b.columns), host) / b.columns**0.5 for b in layout]
         weights[-1].zero_()  # as for the classes that arrive later
         return join(weights)
+
+    def holding(self, buffers: Sequence[Tensor]) -> Self:
+        return self
+
+    def gather(self, weights: list[Tensor], x: Matrix, seen: int) -> None:
+        pass
 
     def ensemble(self, weights: list[Tensor], seed: int) -> Ensemble:
         return PerceptronEnsemble(self, weights, seed)
@@ -117,6 +140,25 @@ class Perceptron:
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient
     ) -> list[tuple[GradientFactors | None, Tensor | None]]:
         return [(each, None) for each in self._backpropagate(weights, x, output_gradient)]
+
+    def named(self, weights: Sequence[Tensor]) -> dict[str, Tensor]:
+        return {
+            f"linear{i}.{name}": piece.contiguous()
+            for i, block in enumerate(weights)
+            for name, piece in (("weight", block[:, 1:]), ("bias", block[:, 0]))
+        }
+
+    def exported(self, weights: Sequence[Tensor]) -> nn.Module:
+        layers = OrderedDict[str, nn.Module]()
+        for i, (units, columns) in enumerate(block.shape for block in weights):
+            layers[f"linear{i}"] = nn.utils.skip_init(
+                nn.Linear, columns - 1, units, dtype=torch.float32
+            )
+            layers[f"relu{i}"] = nn.ReLU()
+        layers.popitem()
+        module = nn.Sequential(layers)
+        module.load_state_dict(self.named(weights))
+        return module
 
     def forward(self, weights: list[Tensor], x: Tensor) -> tuple[list[Tensor], Tensor]:
         """Each layer's inputs, with the 1 that its bias multiplies, and the outputs."""

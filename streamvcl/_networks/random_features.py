@@ -32,6 +32,7 @@ class RandomFeatures:
     """A change to what they compute is a change to the file format."""
 
     features = None  # it reads any number
+    minds_scale = False
 
     def __init__(self, width: int, names: Sequence[Hashable], kinds: Sequence[Kind], seed: int):
         self.width, self.names, self.kinds, self.seed = width, names, kinds, seed

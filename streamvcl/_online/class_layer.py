@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from streamvcl._online import kernel
 from streamvcl._online.choice import SMOOTHING, Choice
@@ -39,8 +40,12 @@ class ClassLayer(Layer):
         else:
             logits = np.zeros((1, len(x), classes))
         described = self._described(inputs, outlines, len(y))
+        own = logits if self._absent is None else logits.copy()
         kernel.blend(self._arrays, *described, y, w, *self._weights, logits)
-        return logits
+        if self._absent is None:
+            return logits
+        self._absent[y] = False
+        return _sparing(self._absent, own, logits)
 
     def refitted(self, prompt: Examples, late: Examples, most: int) -> ClassMixes:
         # Where more rows are followed the steps can be longer, as a rare class's odds need.
@@ -53,12 +58,24 @@ class ClassLayer(Layer):
         return kernel.describe(self._arrays, *described, rows.y, rows.w, kernel.NO_NUMBERS)
 
     @cached_property
+    def _absent(self) -> np.ndarray | None:
+        """Marks a trained module's classes that no row has had."""
+        absent = getattr(self.snapshot and self.snapshot.likelihood, "absent", None)
+        return None if absent is None else resized(absent.cpu().numpy(), self.shape[1])
+
+    @cached_property
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
         state, cues = self.state, kernel.CUES + self.recent.moments.shape[1]
         mixes = np.stack([resized(mix.weights, kernel.SCORES) for mix in state.mixes])
         if state.gate is None:
             return mixes[:1], np.zeros((1, cues))
         return np.vstack([mixes, NETWORK_ALONE]), state.gate.weights(cues, self.shape[1])
+
+
+def _sparing(absent: np.ndarray, own: np.ndarray, blended: np.ndarray) -> np.ndarray:
+    """The stream is no evidence on `absent` classes, so they keep the network's `own` odds."""
+    before, after = (logsumexp(each[..., ~absent], -1, keepdims=True) for each in (own, blended))
+    return np.where(absent, own, blended + before - after)
 
 
 def _refit(mix: Choice, scores: np.ndarray, rows: Rows, smoothing: float) -> Choice:

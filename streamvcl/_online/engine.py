@@ -13,8 +13,8 @@ from streamvcl._online.chunks import Pending, chunk_length, default_chunk_size
 from streamvcl._online.concepts import Concepts, Verdict
 from streamvcl._online.layer import Layer
 from streamvcl._online.newcomers import Newcomers
-from streamvcl._online.scales import scale_warnings
 from streamvcl._online.short_term import FOLLOWED_ROWS, ShortTerm
+from streamvcl._online.symptoms import scale_warnings, stall_warnings
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
 from streamvcl._training.learner import Learner
@@ -212,10 +212,17 @@ class Engine:
         except BaseException as error:
             error.add_note(f"The last posterior and {self.pending.size} pending rows were kept.")
             raise
-        seen = self.state.snapshot.seen if self.state.snapshot else 0
-        as_given = chunk.x[:0] if self.learner.network.features is None else chunk.x
-        for message in scale_warnings(as_given, self.state.weight, seen):
-            warnings.warn(message, stacklevel=5)
+        else:
+            self._warn(chunk)
+
+    def _warn(self, chunk: Rows) -> None:
+        snapshot, weight = self.state.snapshot, self.state.weight
+        as_given = chunk.x if self.learner.network.minds_scale else chunk.x[:0]
+        messages = [*scale_warnings(as_given, weight, snapshot.seen if snapshot else 0)]
+        if isinstance(snapshot, Snapshot) and not messages:  # those would be the cause
+            messages += stall_warnings(snapshot, chunk)
+        for message in messages:
+            warnings.warn(message, stacklevel=6)
 
     def _after(self, state: State, chunk: Rows) -> State:
         """Test on the chunk, then let the incumbent and any challenger learn it."""

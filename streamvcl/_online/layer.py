@@ -52,8 +52,7 @@ class Layer:
         room, columns = reach(width), width if width <= MOST_COLUMNS else 0
         voters = (state.voters or NO_ROWS)[-room:]
         older = snapshot.held[::2].spaced(room) if snapshot else NO_ROWS
-        probe = self._coordinates.read(np.zeros((1, 0), np.float32))[0]
-        self._width_hidden = snapshot.with_hidden(probe)[0].shape[1] if snapshot else 0
+        self._width_hidden = snapshot.hidden_units if snapshot else 0
         d = 1 + self._width_hidden + columns
         covariances = resized(state.filters.covariances, 2, d, d)
         new = np.arange(state.filters.covariances.shape[1], d)
@@ -84,7 +83,9 @@ class Layer:
         inputs, outlines = self._coordinates.read(x)
         if out_of_place:
             outlines = _rolled(outlines)
-            inputs = inputs if isinstance(inputs, Sparse) else _rolled(inputs)
+            # A module may raise on a row that was made up.
+            is_built_in = not self.snapshot or self.snapshot.predictor.network.features is None
+            inputs = _rolled(inputs) if is_built_in and not isinstance(inputs, Sparse) else inputs
         return self._scored(inputs, self._described(inputs, outlines), NO_ROWS)
 
     def test_and_follow(self, rows: Rows) -> tuple[Any, np.ndarray]:

@@ -78,8 +78,11 @@ class KroneckerFactors(NamedTuple):
         return cls(like.new_zeros(0, 0), like.new_zeros(0, 0)).grown(block)
 
     def plus(self, factors: GradientFactors | None, gradient: Tensor | None) -> Self:
-        if factors is None:  # the layer was not called for these rows
-            return self
+        if factors is None:  # as in `Diagonal`, cross terms average out of these products
+            assert gradient is not None
+            return type(self)(
+                _plus_gram(self.outputs, gradient.T), _plus_gram(self.inputs, gradient)
+            )
         a, g = factors
         norms = _squares(a, 1).sqrt()[:, None] if a.is_sparse else a.norm(dim=1, keepdim=True)
         return type(self)(

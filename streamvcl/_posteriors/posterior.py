@@ -37,6 +37,11 @@ class Eigenbasis(NamedTuple):
         blocks = zip(self.bases, split(coordinates, self.layout), strict=True)
         return join([basis.unrotate(matrix) for basis, matrix in blocks])
 
+    def marginal(self, variances: Tensor) -> Tensor:
+        """Each weight's variance, from those of independent coordinates."""
+        squares = [Basis(*(v if v is None else v.square() for v in basis)) for basis in self.bases]
+        return type(self)(self.layout, tuple(squares)).unrotate(variances)
+
     def precision(self, curvature: Sequence[Curvature], prior: Sequence[float]) -> Tensor:
         blocks = zip(curvature, self.bases, prior, strict=True)
         return join([block.diagonal_in(basis) + delta for block, basis, delta in blocks])

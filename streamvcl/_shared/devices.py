@@ -1,5 +1,6 @@
 """Where a model lives."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ FEWEST_WEIGHTS_FOR_CUDA = 20_000  # below this a step is all overhead, of which 
 
 def resolve_device(device: str | torch.device, weights: int = 0) -> torch.device:
     if device == "auto":
-        is_worth_it = weights >= FEWEST_WEIGHTS_FOR_CUDA and torch.cuda.is_available()
+        is_worth_it = weights >= FEWEST_WEIGHTS_FOR_CUDA and can_compute("cuda")
         return torch.device("cuda" if is_worth_it else "cpu")
     try:
         resolved = torch.device(device)
@@ -17,9 +18,20 @@ def resolve_device(device: str | torch.device, weights: int = 0) -> torch.device
         resolved = None
     if resolved is None or resolved.type not in ("cpu", "cuda"):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}")
-    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
+    if resolved.type == "cuda" and not can_compute(str(resolved)):
         raise ValueError(f"device {device!r} is not available here; 'auto' falls back to the CPU")
     return resolved
+
+
+@cache
+def can_compute(gpu: str) -> bool:
+    """`is_available` is also true of a card for which this build of torch has no kernels."""
+    if (torch.device(gpu).index or 0) >= torch.cuda.device_count():
+        return False
+    try:
+        return bool(torch.ones(1, device=gpu).add_(1).item())
+    except RuntimeError:
+        return False
 
 
 def moved(value: Any, device: torch.device) -> Any:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+PRIOR_VARIANCE = 0.25  # by default, over the fan-in
+
 
 class Block(NamedTuple):
     """A matrix of weights. In a layer, each row feeds one output and the bias comes first."""

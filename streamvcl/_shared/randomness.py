@@ -1,5 +1,8 @@
 """Random numbers as a function of (seed, purpose, update), so that there is no state to keep."""
 
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 import numpy as np
@@ -22,3 +25,22 @@ def normal(rng: np.random.Generator, shape: tuple[int, ...], device: torch.devic
     """Drawn on the host, so that a seed means the same on every device."""
     generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
     return torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu").to(device)
+
+
+@contextmanager
+def seeded_globally(seed: int, device: torch.device) -> Iterator[None]:
+    """Users' code draws from the global generators, so borrow them and put them back."""
+    gpus = [device] if device.type == "cuda" else []
+    of_python, of_numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(gpus):
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            torch.default_generator.manual_seed(seed)
+            for gpu in gpus:
+                with torch.cuda.device(gpu):
+                    torch.cuda.manual_seed(seed)
+            yield
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)

@@ -4,13 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamvcl._shared.matrices import Matrix, stack
 
+EXACT_FROM = 2.0**16  # larger values keep their digits, since they may be codes or have an offset
 LIGHT = 0.05  # a sample weight at which a row hardly counts
+
+
+class Room(NamedTuple):
+    """A module's outputs, which cannot grow."""
+
+    outputs: int
+    are_trained: bool = False  # so each already stands for a class
 
 
 class Kind(IntEnum):

@@ -19,6 +19,7 @@ from streamvcl._data.labels import Labels
 from streamvcl._data.numbers import Numbers
 from streamvcl._networks.gaussian import Gaussian
 from streamvcl._networks.likelihoods import Categorical
+from streamvcl._networks.modules.examination import Findings
 from streamvcl._networks.noise import Noise
 from streamvcl._networks.one_hot import OneHot
 from streamvcl._networks.units import Units
@@ -80,18 +81,41 @@ RECORDS = {
             "has_rows": "has_rows",
             "backbone": "backbone",
         },
-        given=("count_outputs",),
+        given=("module",),
     ),
     "backbone": Record(Backbone, {"digest": "digest", "columns": "columns"}, given=("frozen",)),
     "columns": Record(
-        Columns, {"features": "names", "row_shape": "row_shape", "readings": "readings"}
+        Columns,
+        {"features": "names", "row_shape": "row_shape", "readings": "readings", "dtype": "dtype"},
     ),
-    "labels": Record(Labels, {"classes": "classes", "heads": "heads"}),
+    "labels": Record(
+        Labels, {"classes": "classes", "heads": "heads", "spare": "spare", "hidden": "hidden"}
+    ),
     "numbers": Record(Numbers, {"heads": "heads"}),
     "heads": Record(Heads, {"declared": "declared", "outputs": "outputs"}),
     "rows": Record(Rows, {"x": "x", "y": "y", "w": "w", "numbers": "numbers"}),
     "sparse": Record(
         Sparse, {"starts": "starts", "columns": "columns", "values": "values", "width": "width"}
+    ),
+    "findings": Record(
+        Findings,
+        {
+            "row_shape": "row_shape",
+            "outputs": "outputs",
+            "hidden": "hidden",
+            "layers": "layers",
+            "irregular": "irregular",
+            "dtype": "dtype",
+            "ending": "ending",
+            "is_binary": "is_binary",
+            "is_pretrained": "is_pretrained",
+            "has_own_classes": "has_own_classes",
+            "fan_ins": "fan_ins",
+            "minds_scale": "minds_scale",
+            "gathering": "gathering",
+            "changing": "changing",
+            "trainable": "trainable",
+        },
     ),
     # The network's inputs.
     "coordinates": Record(
@@ -197,6 +221,7 @@ RECORDS = {
             "rows": "rows",
             "rows_since_frame": "rows_since_eigenbasis",
             "seen": "seen",
+            "buffers": "buffers",
         },
         given=("predictor",),
     ),
@@ -245,7 +270,9 @@ RECORDS = {
     "noise": Record(Noise, {"ridge": "ridge", "latest": "latest", "usual": "usual"}),
     "ridge": Record(Ridge, {"products": "products", "crossed": "crossed"}),
     "one-hot": Record(OneHot, {"classes": "outputs"}),
-    "categorical": Record(Categorical, {"classes": "outputs", "heads": "heads"}),
+    "categorical": Record(
+        Categorical, {"classes": "outputs", "heads": "heads", "absent": "absent", "rows": "rows"}
+    ),
     "memory": Record(
         ReplayBuffer, {"rows": "rows", "groups": "groups", "keys": "keys", "totals": "totals"}
     ),

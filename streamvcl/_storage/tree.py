@@ -77,4 +77,4 @@ def read_section(document: Document, name: str, **given: Any) -> Any:
         return record.build(**stored, **{key: given[key] for key in record.given})
 
     with torch.inference_mode(False):
-        return rich(document["tree"]["fields"][name])
+        return rich(document["tree"]["fields"].get(name))  # older files lack some

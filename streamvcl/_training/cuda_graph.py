@@ -12,27 +12,38 @@ WARM_UP = 3  # libraries allocate and choose their kernels in the first calls
 class Graphed:
     """Stands in for `step`, which must keep its shapes, write in place and never synchronise."""
 
-    def __init__(self, step: Callable[..., None]) -> None:
+    def __init__(self, step: Callable[..., None], device: torch.device) -> None:
         self.step, self.calls = step, 0
         self.graph: torch.cuda.CUDAGraph | None = None
         self.arguments: list[Tensor] = []
+        self.stream = torch.cuda.Stream(device)  # the default stream cannot be captured
 
     def __call__(self, *arguments: Tensor) -> None:
         self.calls += 1
+        if self.calls <= WARM_UP:
+            return self._warm_up(arguments)
         if self.calls == WARM_UP + 1:
             self._capture(arguments)
         if self.graph is None:
-            self.step(*arguments)
-            return
+            return self.step(*arguments)
         for static, argument in zip(self.arguments, arguments, strict=True):
             static.copy_(argument)
         self.graph.replay()
+
+    def _warm_up(self, arguments: tuple[Tensor, ...]) -> None:
+        """A real step, on the stream that will be captured, in order with the work around it."""
+        usual = torch.cuda.current_stream(self.stream.device)
+        self.stream.wait_stream(usual)
+        with torch.cuda.stream(self.stream):
+            self.step(*arguments)
+        usual.wait_stream(self.stream)
 
     def _capture(self, arguments: tuple[Tensor, ...]) -> None:
         """Capturing records the step's kernels, and runs none of them."""
         self.arguments, graph = [argument.clone() for argument in arguments], torch.cuda.CUDAGraph()
         try:
-            with torch.cuda.device_of(arguments[0]), torch.cuda.graph(graph):
+            # A capture that fails leaves its stream current, so the outer context restores ours.
+            with torch.cuda.stream(self.stream), torch.cuda.graph(graph, stream=self.stream):
                 self.step(*self.arguments)
         except RuntimeError as error:
             message = f"the network cannot be captured as a CUDA graph, and runs eagerly: {error}"

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from streamvcl._coordinates.coordinates import Coordinates
-from streamvcl._networks.likelihoods import Likelihood
+from streamvcl._networks.likelihoods import Categorical, Likelihood
 from streamvcl._networks.network import Network
 from streamvcl._posteriors.anchor import Anchor, merge
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.devices import moved
 from streamvcl._shared.layout import Layout, size, split
+from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._shared.rows import Kind, Rows
 from streamvcl._training.objective import Objective
@@ -38,6 +39,7 @@ class Learner:
     samples: int | None
     seed: int
     device_for: Callable[[int], torch.device]  # given the number of weights
+    augment: Callable[[Matrix, int], Matrix] | None = None  # of raw rows, given a seed
     is_challenger: bool = False
 
     def learn(self, last: Snapshot | None, chunk: Rows) -> Snapshot:
@@ -45,7 +47,9 @@ class Learner:
         rng = rng_for(self.seed, Purpose.UPDATE, t)
         with self.network.context(int(rng.integers(2**63))):
             grown = self._grown(last, chunk) if last else self._prior(chunk)
-            return self._next(_adapted(grown, chunk, last), chunk, t, rng)
+            start, network = _adapted(grown, chunk, last), self.network.holding(grown.buffers)
+            network.gather(split(start.window[0].mean, start.layout), chunk.x, start.seen)
+            return replace(self, network=network)._next(start, chunk, t, rng)
 
     def _next(self, last: Snapshot, chunk: Rows, t: int, rng: np.random.Generator) -> Snapshot:
         """Merge the window, choose the rows, fit them, and roll the window."""
@@ -69,6 +73,7 @@ class Learner:
             eigenbasis=anchor.eigenbasis,
             buffer=plan.buffer,
             refined=refined,
+            buffers=self.network.buffers,
             chunk_weights=plan.chunk_weights,
             updates=t,
             rows=last.rows + len(chunk),
@@ -79,15 +84,19 @@ class Learner:
     def _fit(
         self, plan: Plan, anchor: Anchor, last: Snapshot, rng: np.random.Generator
     ) -> Posterior:
-        chunk = last.coordinates.encoded(plan.rows)
+        chunk, replayed, augment = plan.rows, plan.replayed, self.augment
+        if augment is None:
+            chunk = last.coordinates.encoded(chunk)
+            replayed = replayed and last.coordinates.encoded(replayed)
         objective = Objective(
             network=self.network,
             likelihood=last.likelihood,
             chunk=chunk,
-            replayed=last.coordinates.encoded(plan.replayed) if plan.replayed else chunk[:0],
+            replayed=replayed or chunk[:0],
             anchor=anchor,
             composition=self.composition,
             label_shift=None if self.heads else plan.label_shift,
+            varied=augment and (lambda x, seed: last.coordinates.read(augment(x, seed))[0]),
         )
         if isinstance(self.solver, PaperSolver):
             return paper_update(objective, self.solver, rng, t=last.updates + 1)
@@ -130,7 +139,9 @@ class Learner:
         return snapshot.to(self.device_for(size(snapshot.layout)))
 
     def _prior(self, chunk: Rows) -> Snapshot:
-        likelihood = self.likelihood.covering(chunk.y, self.heads)
+        classes = 0 if self.heads else self.network.own_classes
+        first = Categorical.of_trained(classes) if classes else self.likelihood
+        likelihood = first.covering(chunk.y, self.heads)
         if (features := self.network.features) is None:
             coordinates = Coordinates().grown(chunk.x, self.kinds)
         else:

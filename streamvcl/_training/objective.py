@@ -1,5 +1,6 @@
 """One update's objective, and its rows on the device."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from streamvcl._networks.network import Network
 from streamvcl._posteriors.anchor import Anchor
 from streamvcl._posteriors.curvature import Basis
 from streamvcl._shared.layout import pad, split
-from streamvcl._shared.matrices import Sparse
+from streamvcl._shared.matrices import Matrix, Sparse
 from streamvcl._shared.rows import Rows
 from streamvcl._training.batches import draw
 from streamvcl._training.parts.composition import Composition
@@ -20,6 +21,7 @@ from streamvcl._training.parts.penalties import Curvatures
 from streamvcl._training.solvers import BatchSizes
 
 JOINED_ROWS = 8192
+ROWS_PER_GRADIENT = 32  # a block without factors gets one sample of curvature from each piece
 
 
 class DivergedError(ArithmeticError):
@@ -36,20 +38,26 @@ class Objective(NamedTuple):
     anchor: Anchor
     composition: Composition
     label_shift: np.ndarray | None = None  # added to the logits of the chunk's rows
+    # With augmentation the rows are raw, and this makes other inputs of them for each seed.
+    varied: Callable[[Matrix, int], Matrix] | None = None
 
 
 class DataTerm:
     """The objective's sum over rows, divided by their total weight.
 
-    The rows move to the device once. Nothing here waits for it or reads a value back.
+    Unless they are augmented, the rows move to the device once, and nothing here waits for it.
     """
 
     def __init__(self, objective: Objective, solver: BatchSizes, rng: np.random.Generator) -> None:
         self.objective, self.solver, self.rng = objective, solver, rng
-        network, likelihood, chunk, replayed, anchor, _, shift = objective
+        network, likelihood, chunk, replayed, anchor, _, shift, varied = objective
         self.layout, self.device = anchor.eigenbasis.layout, anchor.origin.device
         self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
-        self.x = _inputs(network, chunk, replayed, self.device)
+        self.bases = list(anchor.eigenbasis.bases)
+        if varied:
+            self.raw = Rows.join([chunk, replayed]).x
+        else:
+            self.x = _inputs(network, chunk, replayed, self.device)
         targets = np.concatenate([likelihood.targets(chunk), likelihood.targets(replayed)])
         self.y = torch.from_numpy(targets).to(self.device)
 
@@ -61,14 +69,14 @@ class DataTerm:
 
         measured = min(len(chunk), solver.curvature_rows)
         (probe,), (weights,) = self._draw(1, measured, max(measured // 4, solver.replay_batch_size))
-        size = 2 * solver.batch_size
+        has_factors = all(block.is_layer for block in self.layout)
+        size = 2 * solver.batch_size if has_factors else ROWS_PER_GRADIENT
         self.probe = [
-            (self.x.index_select(0, rows), rows, w)
+            (self._batch(rows), rows, w)
             for rows, w in zip(probe.split(size), weights.split(size), strict=True)
         ]
 
-        self.bases = list(anchor.eigenbasis.bases)
-        if network.starts_with_product and self.bases[0].inputs is not None:
+        if network.starts_with_product and not varied and self.bases[0].inputs is not None:
             # Turning the inputs once spares turning the widest layer at every step.
             self.x = self.x @ self.bases[0].inputs.T
             self.bases[0] = Basis(self.bases[0].outputs)
@@ -82,7 +90,7 @@ class DataTerm:
         network, likelihood, y = self.objective.network, self.objective.likelihood, self.y[rows]
         network.gradient(
             [basis.unrotate(block) for basis, block in zip(self.bases, at, strict=True)],
-            self.x.index_select(0, rows),
+            self._batch(rows),
             lambda outputs: likelihood.gradient(self._shifted(outputs, rows), y).mul_(
                 weights[:, None]
             ),
@@ -121,6 +129,12 @@ class DataTerm:
             factors = network.gradient_factors(split(at, self.layout), x, root)
             past = tuple(block.plus(*each) for block, each in zip(past, factors, strict=True))
         return past
+
+    def _batch(self, rows: Tensor) -> Tensor:
+        if (varied := self.objective.varied) is None:
+            return self.x.index_select(0, rows)
+        x = varied(self.raw[rows.cpu().numpy()], int(self.rng.integers(2**63)))
+        return self.objective.network.inputs(x, self.device)
 
     def _shifted(self, outputs: Tensor, rows: Tensor) -> Tensor:
         if self.shifts is None:

@@ -53,6 +53,7 @@ class Snapshot:
     rows: float = 0  # how many the curvature stands for
     rows_since_eigenbasis: int = 0
     seen: int = 0  # how many it has learned, however far they have faded
+    buffers: tuple[torch.Tensor, ...] = ()  # a module's, such as its normalisation statistics
 
     def predict(self, x: Matrix, outputs: int) -> np.ndarray:
         """The likelihood's answers, from networks that are drawn once.
@@ -75,8 +76,13 @@ class Snapshot:
         """The mean network's last hidden layer, thinned if it is wide, and its outputs."""
         hidden, outputs = self.mean_network.with_hidden(inputs, singly)
         if (units := hidden.shape[1]) > MOST_UNITS:
-            hidden = hidden[:, :: math.ceil(units / MOST_UNITS)].copy()
-        return hidden, outputs
+            hidden = hidden[:, _thinned(units)]
+        return np.ascontiguousarray(hidden), outputs
+
+    @property
+    def hidden_units(self) -> int:
+        """As many as `with_hidden` gives."""
+        return len(_thinned(self.predictor.network.hidden_units(self.layout)))
 
     def at_mean(self, x: Matrix) -> np.ndarray:
         """The mean network's outputs."""
@@ -85,6 +91,11 @@ class Snapshot:
     @property
     def layout(self) -> Layout:
         return self.eigenbasis.layout
+
+    @property
+    def posterior(self) -> Posterior:
+        """The one that predicts."""
+        return self.refined or self.window[0]
 
     @property
     def held(self) -> Rows:
@@ -124,7 +135,7 @@ class Snapshot:
         return replace(self, buffer=self.buffer and self.buffer.balanced(rows))
 
     def to(self, device: torch.device) -> Self:
-        names = "likelihood", "window", "eigenbasis", "refined"
+        names = "likelihood", "window", "eigenbasis", "refined", "buffers"
         return replace(self, **{name: moved(getattr(self, name), device) for name in names})
 
     @cached_property
@@ -141,7 +152,7 @@ class Snapshot:
     def _draw(self, samples: int) -> Ensemble:
         """A sparse first layer stays at its mean: its copies would cost as much as the update."""
         network, family, _, seed = self.predictor
-        (mean, curvature), (layout, bases) = self.refined or self.window[0], self.eigenbasis
+        (mean, curvature), (layout, bases) = self.posterior, self.eigenbasis
         rng = rng_for(seed, Purpose.PREDICTION, self.updates)
         network_seed = int(rng.integers(2**63))
         with network.context(network_seed):
@@ -154,7 +165,11 @@ class Snapshot:
                     eigenbasis = Eigenbasis.of(drawn.curvature, layout[kept:])
                 blocks[kept:] = split(family.sample(drawn, samples, eigenbasis, rng), layout[kept:])
             blocks = [block.contiguous() for block in blocks]
-        return network.ensemble(blocks, network_seed)
+            return network.holding(self.buffers).ensemble(blocks, network_seed)
+
+
+def _thinned(units: int) -> range:
+    return range(0, units, math.ceil(units / MOST_UNITS) or 1)
 
 
 def traits(hidden: np.ndarray, outlines: np.ndarray) -> np.ndarray:

@@ -79,7 +79,8 @@ class Fit:
             curvature = torch.addcmul(floor, root, self.inverse_rate, out=root)
             mean.addcdiv_(slope.mul_(length), curvature, value=-1)
 
-        run = Graphed(step) if self.solver.cuda_graph and mean.is_cuda else step
+        is_captured = self.solver.cuda_graph and mean.is_cuda and not self.data.objective.varied
+        run = Graphed(step, mean.device) if is_captured else step
         starts = self.rng.integers(len(self.noise) - len(mean), size=self.steps).tolist()
         noises = (self.noise[start : start + len(mean)] for start in starts)
         schedules = torch.from_numpy(_schedule(self.steps, back_off)).to(mean.device)

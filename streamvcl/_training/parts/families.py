@@ -9,11 +9,10 @@ from torch import Tensor
 from streamvcl._posteriors.curvature import Curvature, Diagonal, KroneckerFactors
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._shared.config import LogVariance
-from streamvcl._shared.layout import Block, Layout
+from streamvcl._shared.layout import PRIOR_VARIANCE, Block, Layout
 from streamvcl._training.parts.part import Part
 from streamvcl._training.solvers import PaperSolver, Solver
 
-PRIOR_VARIANCE = 0.25  # over the fan-in
 FLAT = math.exp(-20)  # a prior precision that holds nothing, and can still be divided by
 
 
@@ -55,7 +54,8 @@ class Kronecker(_Gaussian):
     solvers = (Solver,)  # it has no variance per weight to take steps on
 
     def zero_curvature(self, block: Block, like: Tensor) -> Curvature:
-        return (KroneckerFactors if block.is_layer else Diagonal).zero(block, like)
+        is_a_matrix = block.is_layer or min(block.rows, block.columns) > 1
+        return (KroneckerFactors if is_a_matrix else Diagonal).zero(block, like)
 
 
 class UnitWise(Family):

@@ -1,0 +1,64 @@
+"""What a snapshot has learned, in torch's own terms."""
+
+from collections import OrderedDict
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from streamvcl._coordinates.exported import Features
+from streamvcl._data.columns import Columns
+from streamvcl._networks.gaussian import Gaussian
+from streamvcl._networks.perceptron import Compress, Perceptron
+from streamvcl._posteriors.posterior import Eigenbasis
+from streamvcl._shared.copies import HOST
+from streamvcl._shared.layout import split
+from streamvcl._training.snapshot import Snapshot
+
+
+class Marginal(NamedTuple):
+    """Both have the parameter's shape."""
+
+    mean: Tensor
+    variance: Tensor
+
+
+class InUnits(nn.Module):
+    """A regressor's network, whose outputs are standardised, with the targets' own units."""
+
+    def __init__(self, network: nn.Module, likelihood: Gaussian) -> None:
+        super().__init__()
+        self.network = network
+        units = [(each.centre, each.scale) for each in likelihood.units]
+        self.register_buffer("units", torch.tensor(units, dtype=torch.float64, device=HOST).T)
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs, (centre, scale) = self.network(x), self.get_buffer("units")
+        outputs = getattr(outputs, "logits", outputs).reshape(x.shape[0], -1)
+        return (centre + scale * outputs[:, : len(scale)]).float()
+
+
+def mean_module(snapshot: Snapshot, columns: Columns) -> nn.Module:
+    network, mean = snapshot.predictor.network, snapshot.posterior.mean
+    module = network.holding(snapshot.buffers).exported(split(mean, snapshot.layout))
+    if isinstance(network, Perceptron):
+        slots = columns.as_presented(snapshot.features)[0]
+        names = [columns.names[slot] if slot >= 0 else i for i, slot in enumerate(slots)]
+        first = {"features": Features(snapshot.coordinates, slots, names), "compress": Compress()}
+        module = nn.Sequential(OrderedDict(first | dict(module.named_children())))
+    if isinstance(snapshot.likelihood, Gaussian):
+        module = InUnits(module, snapshot.likelihood)
+    return module.eval()
+
+
+def marginals(snapshot: Snapshot) -> dict[str, Marginal]:
+    """By the names that `mean_module` has for them."""
+    (network, family, *_), (mean, curvature) = snapshot.predictor, snapshot.posterior
+    eigenbasis = Eigenbasis.of(curvature, snapshot.layout)
+    precision = eigenbasis.precision(curvature, family.prior_precision(snapshot.layout))
+    variance = eigenbasis.marginal(family.sd(precision).square())
+    means, variances = (
+        network.named(split(flat.to(HOST, copy=True), snapshot.layout)) for flat in (mean, variance)
+    )
+    prefix = "network." * isinstance(snapshot.likelihood, Gaussian)
+    return {prefix + name: Marginal(means[name], variances[name]) for name in means}

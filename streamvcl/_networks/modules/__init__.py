@@ -1,0 +1,1 @@
+"""A user's `torch.nn.Module` as a `Network`."""
