@@ -216,10 +216,8 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             del arguments[passed_again], settings[passed_again]
         module, findings = None, None
         if isinstance(network := engine.learner.network, ModuleNetwork):
-            module, findings = (
-                network.state(),
-                network.findings if self._encoding.has_rows else None,
-            )
+            module = network.state()
+            findings = network.findings if self._encoding.has_rows else None
             arguments["network"] = settings["network"] = None
         # These keys are part of the format, as the records in `schema` are.
         return to_document(

@@ -9,7 +9,7 @@ from torch import Tensor, fx, jit, nn
 
 from streamvcl._networks.modules.layers import LAYERS, Group, hidden_layer, plain_layers, recording
 from streamvcl._networks.modules.pretraining import Pretraining
-from streamvcl._networks.modules.runner import Mode, Runner, Values
+from streamvcl._networks.modules.runner import Mode, Runner, Values, unchanged
 from streamvcl._networks.modules.statistics import STATISTICS, is_untrained
 
 LARGEST_ID = 2**24  # rows are held in float32
@@ -129,7 +129,7 @@ class Examination:
     ) -> Tensor:
         try:
             with self.runner.context(seed):
-                outputs = self.runner.run(mode, values or self._values(), x, lambda each: each)
+                outputs = self.runner.run(mode, values or self._values(), x, unchanged)
         except (MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from streamvcl._networks.modules.examination import Examination, Findings, check_kind
 from streamvcl._networks.modules.layers import Group, hidden_layer, plain_layers, recording
 from streamvcl._networks.modules.pretraining import VECTOR_FAN_IN
-from streamvcl._networks.modules.runner import Mode, Runner
+from streamvcl._networks.modules.runner import Mode, Runner, unchanged
 from streamvcl._networks.modules.statistics import gathering
 from streamvcl._networks.network import Ensemble, OutputGradient
 from streamvcl._shared.copies import HOST, private_copy
@@ -146,7 +146,7 @@ class ModuleNetwork:
             with gathering(layers, len(x) / (len(x) + seen)):
                 values = self.named(weights) | self._buffers
                 rows = self.inputs(x[:: math.ceil(len(x) / ROWS_AT_ONCE)], self.device)
-                self.runner.run(Mode.PREDICTING, values, rows, id)
+                self.runner.run(Mode.PREDICTING, values, rows, unchanged)
 
     def ensemble(self, weights: list[Tensor], seed: int) -> Ensemble:
         return Ensemble(self, weights, seed)
@@ -162,13 +162,13 @@ class ModuleNetwork:
     def outputs(self, weights: list[Tensor], x: Tensor) -> Tensor:
         samples = zip(*weights, strict=True)
         with self.runner.checking_ids():
-            return torch.stack([self._run(Mode.PREDICTING, each, x, _same) for each in samples])
+            return torch.stack([self._run(Mode.PREDICTING, each, x, unchanged) for each in samples])
 
     def with_hidden(self, weights: list[Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
         layers = map(self.module.get_submodule, self.findings.layers)
         last = [layer for layer in layers if isinstance(layer, nn.Linear)][-1:]
         with self.runner.checking_ids(), recording(last) as calls:
-            outputs = self._run(Mode.PREDICTING, weights, x, _same)
+            outputs = self._run(Mode.PREDICTING, weights, x, unchanged)
         return hidden_layer(next(iter(calls.values()), []), outputs), outputs
 
     def gradient(
@@ -234,7 +234,7 @@ class ModuleNetwork:
                 rows = torch.cat([rows, rows]) if len(x) == 1 else rows  # for a batch's statistics
                 values = {name: t.clone() for name, t in self._buffers.items()}
                 values |= {name: p.detach() for name, p in self.parameters.items()}
-                outputs = self.runner.run(Mode.TRAINING, values, rows, _same)
+                outputs = self.runner.run(Mode.TRAINING, values, rows, unchanged)
         except (MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:
@@ -247,10 +247,6 @@ class ModuleNetwork:
         fresh = VECTOR_FAN_IN if self.parameters[group.names[-1]].ndim < 2 else columns
         fan_in = dict(self.findings.fan_ins).get(group.names[-1], fresh)
         return Block(rows, columns, fan_in, group.layer is not None, len(group.names) - 1)
-
-
-def _same(outputs: Tensor) -> Tensor:
-    return outputs
 
 
 def _unwrapped(name: str) -> list[str]:

@@ -23,6 +23,10 @@ class Mode(Enum):
     TRAINING = auto()
 
 
+def unchanged(outputs: T) -> T:
+    return outputs
+
+
 class Runner(nn.Module):
     """It holds the module, so that the weights stay swapped in for a backward pass too:
     activation checkpointing calls layers again."""
