@@ -1,42 +1,24 @@
 """A Bayesian neural classifier and regressor for endless streams, as River estimators."""
 
-from streamvcl import _moved, methods, parts  # noqa: F401
-from streamvcl._estimators.classifier import ContinualClassifier
-from streamvcl._estimators.merging import merge
-from streamvcl._estimators.pipelines import (
-    flush,
-    predict_interval,
-    predict_many,
-    predict_proba_many,
-    predict_uncertainty,
-)
-from streamvcl._estimators.regressor import ContinualRegressor
-from streamvcl._evaluation.results import Evaluation
-from streamvcl._evaluation.scoring import evaluate
-from streamvcl._evaluation.sweep import Sweep, sweep
-from streamvcl._networks.likelihoods import Uncertainty
-from streamvcl._shards import learn_shards
-from streamvcl._training.replay import RecentChunks
-from streamvcl._training.solvers import PaperSolver, Solver
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "ContinualClassifier",
-    "ContinualRegressor",
-    "Evaluation",
-    "PaperSolver",
-    "RecentChunks",
-    "Solver",
-    "Sweep",
-    "Uncertainty",
-    "evaluate",
-    "flush",
-    "learn_shards",
-    "merge",
-    "methods",
-    "parts",
-    "predict_interval",
-    "predict_many",
-    "predict_proba_many",
-    "predict_uncertainty",
-    "sweep",
-]
+import streamvcl._moved  # noqa: F401
+
+if TYPE_CHECKING:
+    from streamvcl._api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        """The names arrive at their first use, so that the command line starts without torch."""
+        if name in ("methods", "parts"):  # which `_api` itself asks for
+            return importlib.import_module(f"streamvcl.{name}")
+        if name == "__all__" or not name.startswith("_"):
+            api = importlib.import_module("streamvcl._api")
+            globals().update({each: getattr(api, each) for each in ["__all__", *api.__all__]})
+        if name not in globals():
+            raise AttributeError(f"module 'streamvcl' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

@@ -2,6 +2,8 @@
 
 import importlib
 import sys
+from types import ModuleType
+from typing import Any
 
 MOVED = {
     "_alexnets": "_commands.alexnets",
@@ -14,5 +16,15 @@ MOVED = {
     "_sweep": "_evaluation.sweep",
 }
 
-for old, new in MOVED.items():
-    sys.modules[f"streamvcl.{old}"] = importlib.import_module(f"streamvcl.{new}")
+
+class Moved(ModuleType):
+    """It imports the new one when a name is looked up."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # tools ask every module for these
+            raise AttributeError(name)
+        new = MOVED[self.__name__.removeprefix("streamvcl.")]
+        return getattr(importlib.import_module(f"streamvcl.{new}"), name)
+
+
+sys.modules.update({f"streamvcl.{old}": Moved(f"streamvcl.{old}") for old in MOVED})

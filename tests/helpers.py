@@ -2,18 +2,22 @@ import copy
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from streamvcl import ContinualClassifier, ContinualRegressor, PaperSolver, Solver, flush, methods
+from streamvcl._commands.cli import app
 from streamvcl._posteriors.sums import Sums
 from streamvcl._training import learner
+
+
+def in_ci(case):
+    return pytest.param(case, marks=pytest.mark.exhaustive)
+
 
 METHODS = list(methods._BY_NAME)
 # For long tests of a contract. The default run has one method for each way of fitting a chunk.
 METHODS_IN_DEPTH = [
-    name
-    if name in ("kron-td-vcl", "ucb", "analytic")
-    else pytest.param(name, marks=pytest.mark.exhaustive)
-    for name in METHODS
+    name if name in ("kron-td-vcl", "ucb", "analytic") else in_ci(name) for name in METHODS
 ]
 NETWORK_METHODS = list(methods._OF_NETWORKS)
 ESTIMATORS = [ContinualClassifier, ContinualRegressor]
@@ -122,6 +126,10 @@ def without_votes(model):
     twin = copy.deepcopy(model)
     flush(twin)
     return twin
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), env={"COLUMNS": "120"})
 
 
 def fingerprint(model):

@@ -1,28 +1,24 @@
 """The command line, and the benchmarks behind it."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import NETWORK_METHODS
+from helpers import NETWORK_METHODS, in_ci, invoke
 from torchvision.datasets import mnist
-from typer.testing import CliRunner
 
 from streams import _files
 from streamvcl import ContinualClassifier
 from streamvcl._commands import bench
 from streamvcl._commands.benchmarks import ALEXNETS, BENCHMARKS
-from streamvcl._commands.cli import app
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), env={"COLUMNS": "120"})
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize("name", ["permuted-mnist-hard", "streaming-permuted-mnist-hard"])
+@pytest.mark.parametrize("name", [in_ci("permuted-mnist-hard"), "streaming-permuted-mnist-hard"])
 def test_bench(name, tiny, tmp_path):
     methods = ["--method", "td-vcl", "--method", "online-mle"]
     result = invoke("bench", name, *methods, "--seeds", 2, "--data", tiny, "--out", tmp_path)
@@ -49,7 +45,10 @@ def test_bench_resumes_without_repeating_finished_runs(tiny, tmp_path, monkeypat
     arguments = ["bench", "split-mnist-hard", "--seeds", 2, "--data", tiny, "--out", tmp_path]
     assert [invoke(*arguments).exit_code == 0 for _ in range(3)] == [False, True, True]
     assert started == [0, 1, 1]
+    plot = (tmp_path / "split-mnist-hard.png").read_bytes()
     invoke(*arguments, "--validation")
+    assert (tmp_path / "split-mnist-hard.png").read_bytes() == plot
+    assert (tmp_path / "split-mnist-hard-validation.png").exists()
     assert len(json.loads((tmp_path / "results.json").read_text())["runs"]) == 4
 
 
@@ -89,6 +88,7 @@ def test_unknown_names_get_the_choices(arguments, choice):
     assert choice in result.output
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_demo(tmp_path):
     output = invoke("demo", "--out", tmp_path).output
@@ -113,3 +113,30 @@ def test_an_interrupted_download_leaves_no_part_of_a_file(tmp_path, tiny, monkey
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
     cut.clear()
     assert [len(labels) for _, labels in _files.mnist(tmp_path)] == [600, 100]
+
+
+@pytest.mark.parametrize(
+    "theirs", ["{}", '{"accuracy": 0.9}', '{"runs": [], "by": "me"}', "[]", ""]
+)
+def test_another_programs_results_are_left_alone(theirs, tiny, tmp_path):
+    (tmp_path / "results.json").write_text(theirs)
+    result = invoke("bench", "split-mnist-hard", "--data", tiny, "--out", tmp_path)
+    assert "not a file of results" in result.stderr
+    assert (tmp_path / "results.json").read_text() == theirs
+
+
+def test_help_answers_without_torch():
+    script = """
+import sys
+from streamvcl._commands.cli import app
+for command in ([], ["learn"], ["predict"], ["bench"]):
+    app([*command, "--help"], standalone_mode=False)
+sys.exit("torch" in sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (result.returncode, b"--target" in result.stdout) == (0, True), result.stderr
+
+
+def test_help_names_every_benchmark_and_network():
+    text = invoke("bench", "--help").output
+    assert all(name.removeprefix("streaming-") in text for name in [*BENCHMARKS, *ALEXNETS])

@@ -36,7 +36,7 @@ def test_a_concept_is_followed_and_then_recalled(caplog):
         model.learn_many(*in_turn((1, 700), (0, 100)))
     assert accuracy(model, *linear(0, 500)) > 0.93
     assert snapshot(model).rows > 2900
-    assert caplog.text.count("the concept changed") == 2
+    assert caplog.text.count("the concept changed") == model.status.concept_changes == 2
     model.learn_many(*linear(1, 130, seed=9))
     assert accuracy(model, *linear(1, 500)) > 0.87
 

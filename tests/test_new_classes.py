@@ -70,7 +70,7 @@ def test_a_preview_depends_on_the_rows_alone(arguments):
     for x, label in zip(dicts(X), y, strict=True):
         single.learn_one(x, label)
         single.predict_one(x)
-    assert single._engine._preview[1]
+    assert single._engine.outlook.learned
     assert fingerprint(single) == fingerprint(whole)
     for twin in (whole, pickle.loads(pickle.dumps(single))):
         assert np.array_equal(twin.predict_proba(X), single.predict_proba(X))

@@ -12,6 +12,7 @@ import torch
 from helpers import ESTIMATORS, METHODS, answers, blobs, dicts, fingerprint, small, trained
 
 from streamvcl import ContinualClassifier, ContinualRegressor, RecentChunks, methods
+from streamvcl._shared.atomic import write_atomically
 from streamvcl._storage import tree
 from streamvcl._storage.schema import RECORDS, Record
 
@@ -151,6 +152,53 @@ model.save(sys.argv[1])
     assert subprocess.run([sys.executable, "-B", "-c", script, path]).returncode < 0
     assert [file.stat().st_size for file in tmp_path.glob(".*.partial")] == [1000]
     assert fingerprint(ContinualClassifier.load(path, device="cpu")) == fingerprint(model)
+    (other := tmp_path / ".model.2.0123abcd.partial").touch()
+    model.save(path)
+    assert {*tmp_path.iterdir()} == {path, other}
+
+
+def test_a_save_outlasts_another_that_ends_first(tmp_path):
+    path, calls = tmp_path / "model", []
+
+    def slow(file):
+        calls.append(file.write(b"slow"))
+        if len(calls) == 1:
+            write_atomically(path, lambda other: other.write(b"quick"))
+
+    write_atomically(path, slow)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"slow"]
+
+
+def test_any_flipped_bit_is_refused_as_damage(tmp_path):
+    trained().save(path := tmp_path / "model")
+    good, rng = path.read_bytes(), np.random.default_rng(0)
+    keys = [good.index(key) for key in (b"__metadata__", b"sha256", b"streamvcl_format", b'"tree')]
+    delicate = [*range(8), *(key + i for key in keys for i in range(22))]
+    bits = [8 * byte + bit for byte in delicate for bit in range(8)]
+    for bit in [*bits, *rng.integers(8 * len(good), size=150)]:
+        bad = bytearray(good)
+        bad[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(bad)
+        with pytest.raises(ValueError, match="is damaged"):
+            ContinualClassifier.load(path)
+
+
+def test_a_folder_is_named_as_the_cause(tmp_path):
+    for use in (ContinualClassifier.load, small().save):
+        with pytest.raises(IsADirectoryError, match="is a folder"):
+            use(tmp_path)
+    with pytest.raises(FileNotFoundError, match="its folder does not exist"):
+        small().save(tmp_path / "absent" / "model")
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("network", (10**9,)), ("network", (10**5, 10**5))]
+    + [(name, 10**30) for name in ("samples", "chunk_size", "replay")],
+)
+def test_an_absurd_size_is_refused_at_once(name, size):
+    with pytest.raises(ValueError, match=f"{name} .*(too large|at most)"):
+        ContinualClassifier(**{name: size})
 
 
 class Cautious(ContinualClassifier):

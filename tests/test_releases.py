@@ -58,7 +58,7 @@ def test_a_model_with_short_term_evidence_opens_whole(name, method):
     model, (X, y) = opened(name), blobs(60, seed=1)
     assert isinstance(model.method, method)
     assert len(snapshot(model).window) == model.method.n == 3
-    assert snapshot(model).rows + model._engine.pending.size == 125
+    assert snapshot(model).rows + model._engine.pending.size == model.status.rows_seen == 125
     assert model.predict_proba(X[:5]) == pytest.approx(np.load(FORMAT_1 / f"{name}.npy"), abs=1e-4)
     model.learn_many(X, y)
     assert accuracy(model, X, y) > 0.95

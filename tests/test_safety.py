@@ -59,6 +59,7 @@ def test_a_failed_decomposition_falls_back_to_the_diagonal(monkeypatch, raises):
     assert accuracy(trained(200, short_term=False), X, Y) > 0.95
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_rounding_in_a_rank_deficient_factor_does_not_push_the_means_apart():
     rows, labels = blobs(60_000, features=5, classes=5)

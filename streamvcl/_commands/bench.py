@@ -14,7 +14,7 @@ from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._evaluation.parallel import run_trials
 from streamvcl._evaluation.results import Evaluation
 from streamvcl._evaluation.scoring import evaluate, held_out_accuracy
-from streamvcl._storage.files import write_atomically
+from streamvcl._shared.atomic import write_atomically
 
 BATCH_SIZE = 1000
 ROWS_ALONG_THE_WAY = 500  # of each test set; the final accuracy uses them all
@@ -40,8 +40,13 @@ class Run(Job, frozen=True):
         return Job(**{name: getattr(self, name) for name in Job.model_fields})
 
 
-class Results(BaseModel):
-    runs: list[Run] = []
+class Results(BaseModel, extra="forbid"):
+    """Strict, so that another program's file of this name is not taken for ours."""
+
+    runs: list[Run]
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, lambda file: file.write(self.model_dump_json().encode()))
 
 
 def plan(
@@ -75,10 +80,10 @@ def run_jobs(
     out.mkdir(parents=True, exist_ok=True)
     path = out / "results.json"
     try:
-        results = Results.model_validate_json(path.read_bytes()) if path.exists() else Results()
+        held = Results.model_validate_json(path.read_bytes()).runs if path.exists() else []
     except ValidationError:
         raise FileExistsError(f"{path} is not a file of results: use another --out") from None
-    done = {run.job: run for run in results.runs}
+    done = {run.job: run for run in held}
     if len(todo := [job for job in jobs if job not in done]) < len(jobs):
         console.print(f"{len(jobs) - len(todo)} of {len(jobs)} runs are already in results.json")
 
@@ -98,7 +103,7 @@ def run_jobs(
             runs = (run for _, run in run_trials(trials, workers, address, on_cpu=device == "cpu"))
         for run in runs:
             done[run.job] = run
-            write_atomically(Results(runs=[*done.values()]).model_dump_json().encode(), path)
+            Results(runs=[*done.values()]).save(path)
             progress.advance(runs_bar)
     return [done[job] for job in jobs]
 

@@ -1,5 +1,6 @@
-"""The command line."""
+"""The command line. Each command imports what it needs, so that --help answers without torch."""
 
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,34 +9,122 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from streamvcl import methods
-from streamvcl._commands import report
-from streamvcl._commands.bench import plan, run_jobs
-from streamvcl._commands.benchmarks import ALEXNETS, BENCHMARKS
-from streamvcl._commands.demo import run_demo
-from streamvcl._shared.devices import resolve_device
+INTERRUPTED = 130  # as a shell reports it
 
 app = typer.Typer(
     help="Continual learning without task boundaries.", add_completion=False, no_args_is_help=True
 )
 
 Out = Annotated[Path, typer.Option(help="The folder for results.", file_okay=False)]
+Table = Annotated[
+    Path, typer.Argument(help="A CSV, TSV, JSON Lines (.jsonl) or Parquet (.parquet) file.")
+]
+Encoding = Annotated[str, typer.Option(help="Of a CSV or TSV: utf-8, utf-16 or latin-1.")]
+Decimal = Annotated[str, typer.Option(help="The decimal mark in text: . or ,")]
+Skip = Annotated[int, typer.Option(min=0, help="Lines above the header of a CSV or TSV.")]
+Names = list[str] | None
+
+
+@app.command()
+def learn(
+    file: Table,
+    target: Annotated[str, typer.Option(help="The column to predict.")],
+    model: Annotated[Path, typer.Option(help="The model's file. It is continued if it exists.")],
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Of a new model.", show_default="0")
+    ] = None,
+    regression: Annotated[
+        bool | None,
+        typer.Option(
+            "--regression/--classification",
+            help="By default the target decides.",
+            show_default=False,
+        ),
+    ] = None,
+    ignore: Annotated[Names, typer.Option(help="A column to leave out. May be repeated.")] = None,
+    categorical: Annotated[
+        Names, typer.Option(help="A column whose numbers are codes. May be repeated.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="A picture of the score along the file.")
+    ] = None,
+    encoding: Encoding = "utf-8",
+    decimal: Decimal = ".",
+    skip: Skip = 0,
+) -> None:
+    """Learn a file row by row, and save the model. Ctrl-C saves what has been learned."""
+    from streamvcl._commands.learn import Request, learn_file
+    from streamvcl._commands.reading import File
+
+    with _reporting_on_files():
+        table = File(file, encoding, decimal, skip)
+        request = Request(
+            target=table.column(target, "--target"),
+            ignore=table.named(ignore, "--ignore"),
+            categorical=table.named(categorical, "--categorical"),
+            is_regression=regression,
+            seed=seed,
+        )
+        is_finished = learn_file(table, request, model, plot)
+    if not is_finished:
+        raise typer.Exit(INTERRUPTED)
+
+
+@app.command()
+def predict(
+    file: Table,
+    model: Annotated[Path, typer.Option(help="The model's file. It is left as it is.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A .csv, .tsv, .jsonl or .parquet file.", show_default="a printed CSV"),
+    ] = None,
+    keep: Annotated[
+        Names, typer.Option(help="A column to copy to the answers. May be repeated.")
+    ] = None,
+    encoding: Encoding = "utf-8",
+    decimal: Decimal = ".",
+    skip: Skip = 0,
+) -> None:
+    """Answer for each row of a file, with probabilities or a 90% interval, and uncertainty."""
+    from streamvcl._commands.predict import predict_file
+    from streamvcl._commands.reading import File
+
+    with _reporting_on_files():
+        table = File(file, encoding, decimal, skip)
+        predict_file(table, model, table.named(keep, "--keep"), out)
+
+
+@app.command()
+def example(out: Annotated[Path, typer.Option(help="The folder for them.")] = Path()) -> None:
+    """Write two files of made-up orders, to try learn and predict on."""
+    from streamvcl._commands.example import write_example
+
+    with _reporting(OSError):
+        typer.echo(f"Wrote {' and '.join(map(str, write_example(out)))}")
 
 
 @app.command()
 def demo(out: Out = Path("out")) -> None:
     """Watch a plain network forget and TD-VCL remember. Offline, in about a minute."""
+    from streamvcl._commands.demo import run_demo
+
     with _reporting(OSError):
         run_demo(out, Console())
 
 
 @app.command()
 def bench(
-    benchmark: Annotated[str, typer.Argument(help=f"One of {', '.join(BENCHMARKS)}.")],
+    benchmark: Annotated[
+        str,
+        typer.Argument(
+            help="permuted-mnist-hard, split-mnist-hard, split-notmnist-hard, cifar100-10 or "
+            "tinyimagenet-10. With streaming- in front, it has no task boundaries."
+        ),
+    ],
     method: Annotated[
         list[str] | None,
         typer.Option(
-            help=f"One of {', '.join(methods._OF_NETWORKS)}, or all. May be repeated.",
+            help="A method's name, such as kron-td-vcl or ewc, or all. May be repeated.",
             show_default="td-vcl",
         ),
     ] = None,
@@ -52,7 +141,7 @@ def bench(
     network: Annotated[
         str | None,
         typer.Option(
-            help=f"For CIFAR and Tiny ImageNet: {' or '.join(ALEXNETS)}.",
+            help="For CIFAR and Tiny ImageNet: compact-alexnet or alexnet.",
             show_default="compact-alexnet",
         ),
     ] = None,
@@ -60,6 +149,12 @@ def bench(
     address: Annotated[str | None, typer.Option(help="A Ray cluster to run on.")] = None,
 ) -> None:
     """Run methods on one of the paper's benchmarks. Runs that --out holds are not repeated."""
+    from streamvcl import methods
+    from streamvcl._commands import report
+    from streamvcl._commands.bench import plan, run_jobs
+    from streamvcl._commands.benchmarks import ALEXNETS, BENCHMARKS
+    from streamvcl._shared.devices import resolve_device
+
     with _reporting(ValueError):
         _choose("BENCHMARK", benchmark, BENCHMARKS)
         choices = [*methods._OF_NETWORKS, "all"]
@@ -97,6 +192,25 @@ def _reporting(*kinds: type[Exception]) -> Iterator[None]:
     """Show a mistake of the user's as one line rather than a traceback."""
     try:
         yield
+    except BrokenPipeError:  # such as `head`, which typer takes quietly
+        raise
     except kinds as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def _reporting_on_files() -> Iterator[None]:
+    """Likewise, and warnings too, with advice that names flags rather than arguments."""
+    from streamvcl._commands.features import for_files
+
+    def show(message: object, *where: object, **more: object) -> None:
+        typer.echo(f"Warning: {for_files(message)}", err=True)
+
+    with _reporting(ValueError, OSError), warnings.catch_warnings():
+        warnings.showwarning = show
+        warnings.simplefilter("default", UserWarning)
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(for_files(error)) from None

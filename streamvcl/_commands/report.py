@@ -34,7 +34,7 @@ def table(runs: Sequence[Run]) -> Table:
 
 def draw(runs: Sequence[Run], out: Path) -> list[str]:
     """Write the average over the tasks seen so far, and a panel for each task. Name the files."""
-    name = runs[0].benchmark
+    name = runs[0].benchmark + "-validation" * runs[0].validation
     by_method = {m: [run.evaluation for run in own] for m, own in _by_method(runs).items()}
     averages = {
         method: (own[0].rows, np.array([e.average_accuracy for e in own], float).mean(0))

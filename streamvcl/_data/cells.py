@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import numbers
 import re
+import unicodedata
 import zlib
 from contextlib import suppress
 from decimal import Decimal
@@ -32,7 +33,7 @@ ISO_DATE, ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"\d\d?:\d\d")
 MARKED_NUMBER = re.compile(
     r"(?!(\d+\.){3}\d+$)"  # an IP address
     r"\(?[+-]?([$€£] ?)?[+-]?(\d{1,3}([.'\s]\d{3})+|\d+|(?=,))"
-    r"(,\d+)*(\.\d+)?(e[+-]?\d+)?\s?[%$€£]?\)?"
+    r"(,\d+)*(\.\d+)?(e[+-]?\d+)?\s?[%$€£]?[)-]?"
 )
 
 
@@ -81,12 +82,17 @@ def is_missing(value: Any) -> bool:
     return isinstance(value, float | np.floating | Decimal) and math.isnan(value)
 
 
+def folded(text: str) -> str:
+    """The same for all the ways in which one word may be typed or encoded."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
 @lru_cache(4096)
 def _read_text(written: str) -> tuple[float, int]:
     text = written.strip().casefold().replace("\N{MINUS SIGN}", "-")
     if text in BLANKS:
         return math.nan, BLANK
-    digest = zlib.crc32(text.encode(errors="replace"))
+    digest = zlib.crc32(folded(text).encode(errors="replace"))
     code = 2**32 + digest + 0.5  # which no whole number is
     if PLAIN_NUMBER.fullmatch(text):
         if abs(number := float(text)) > LARGEST:

@@ -8,8 +8,11 @@ from typing import NamedTuple
 from streamvcl._data import cells
 from streamvcl._shared.rows import Kind
 
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 UNREAD_DATE = re.compile(
-    r"\s*(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?)\b"
+    r"\s*(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?"
+    rf"|\d\d?[- ]{MONTH}[- ]\d\d(\d\d)?|{MONTH} \d\d?,? \d{{4}})\b",
+    re.IGNORECASE,
 )
 AS_CODES = "If its values are levels, list it in categorical="
 
@@ -74,8 +77,8 @@ def _misfit(reading: Reading | None, form: int) -> str:
         return f"which is infinite or too large for float32. {AS_CODES}"
     if reading is None or (form == cells.MARKED and reading != TIMES):
         return (
-            "a number with a decimal comma, a thousands mark or a unit: write it as in 1234.5. "
-            + AS_CODES
+            "a number with a decimal comma, a thousands mark, a unit or an odd sign: write it as "
+            f"in 1234.5. {AS_CODES}"
         )
     if reading.kind == Kind.CATEGORY:
         return (

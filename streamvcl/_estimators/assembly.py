@@ -1,5 +1,7 @@
 """Builds what learns from the checked settings."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,9 +16,9 @@ from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.modules.network import ModuleNetwork
 from streamvcl._networks.perceptron import Perceptron
 from streamvcl._networks.random_features import RandomFeatures
-from streamvcl._online.engine import Options
 from streamvcl._online.number_layer import NumberMixes
 from streamvcl._online.short_term import ShortTerm
+from streamvcl._online.state import Options
 from streamvcl._shared.devices import resolve_device
 from streamvcl._training.exact import WIDTH, ExactLearner
 from streamvcl._training.exact_targets import ClassSums, Evidence, NumberSums
@@ -33,9 +35,18 @@ class Problem(NamedTuple):
     short_term: ShortTerm  # before any row
     evidence: Evidence  # the analytic method's, likewise
     needs_snapshot: bool  # in order to answer at all
+    score: Callable[[float], float]  # from the mean of the likelihood's misses
 
 
-CLASSIFICATION = Problem("ContinualClassifier", 1, Solver(), ShortTerm(), ClassSums(), False)
+CLASSIFICATION = Problem(
+    estimator="ContinualClassifier",
+    depth=1,
+    solver=Solver(),
+    short_term=ShortTerm(),
+    evidence=ClassSums(),
+    needs_snapshot=False,
+    score=lambda wrong: 1 - wrong,
+)
 # A number must be fitted far more closely than the side of a boundary.
 REGRESSION = Problem(
     estimator="ContinualRegressor",
@@ -44,12 +55,16 @@ REGRESSION = Problem(
     short_term=ShortTerm(NumberMixes()),
     evidence=NumberSums(),
     needs_snapshot=True,
+    score=math.sqrt,
 )
 
 
+def problem_of(likelihood: Likelihood) -> Problem:
+    return REGRESSION if isinstance(likelihood, Gaussian) else CLASSIFICATION
+
+
 def check_stored(problem: Problem, likelihood: Likelihood) -> None:
-    stored = REGRESSION if isinstance(likelihood, Gaussian) else CLASSIFICATION
-    if stored is not problem:
+    if (stored := problem_of(likelihood)) is not problem:
         raise ValueError(f"the model is a {stored.estimator}: use {stored.estimator}.load")
 
 

@@ -18,10 +18,12 @@ from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding, T
 from streamvcl._estimators import assembly, export
 from streamvcl._estimators.settings import Settings
+from streamvcl._estimators.status import Status
 from streamvcl._networks.likelihoods import Likelihood, Uncertainty
 from streamvcl._networks.modules.network import ModuleNetwork
 from streamvcl._online.chunks import Pending
-from streamvcl._online.engine import Engine, State
+from streamvcl._online.engine import Engine
+from streamvcl._online.state import State
 from streamvcl._shared.copies import packed, unpacked
 from streamvcl._shared.devices import can_compute
 from streamvcl._shared.rows import Rows
@@ -132,6 +134,11 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             parts.append(summarise(targets.select(outputs, own)))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    @property
+    def status(self) -> Status:
+        """How it is doing. To ask changes nothing."""
+        return Status.of(*self._engine.progress, self._PROBLEM.score, self._raw_memory_usage)
+
     def to_module(self) -> nn.Module:
         """The mean network, as a copy on the CPU in eval mode.
 
@@ -209,7 +216,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         )
         vars(self).update(state["added"])  # by a subclass, or by the user
 
-    def _document(self) -> Document:
+    def _document(self, **more: Any) -> Document:
         engine, settings = self._engine, dict(self._checked_settings)
         arguments = {name: getattr(self, name) for name in self._ARGUMENTS}
         for passed_again in ("device", "backbone", "augment"):
@@ -219,6 +226,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             module = network.state()
             findings = network.findings if self._encoding.has_rows else None
             arguments["network"] = settings["network"] = None
+        state, pending = engine.progress
         # These keys are part of the format, as the records in `schema` are.
         return to_document(
             {
@@ -229,8 +237,9 @@ class ContinualEstimator(base.Estimator, Generic[T]):
                 "is_augmented": self.augment is not None,
                 "likelihood": engine.learner.likelihood,
                 "encoding": self._encoding,
-                "pending": engine.pending.joined(),
-                "progress": engine.state,
+                "pending": pending.joined(),
+                "progress": state,
+                **more,
             }
         )
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from streamvcl._estimators.base import ContinualEstimator
 from streamvcl._estimators.pipelines import OURS, is_ours
 from streamvcl._online.chunks import Pending
-from streamvcl._online.engine import Engine, State
+from streamvcl._online.engine import Engine
+from streamvcl._online.state import State
 
 Model = TypeVar("Model", bound=ContinualEstimator[Any])
 
@@ -79,7 +80,8 @@ def _add(whole: Model, part: Model) -> None:
         raise ValueError(
             f"their {name}s differ, and so their features do. Give all the same {name} at the start"
         )
-    engine, state = whole._engine, part._engine.ahead(part._engine.pending.size)
+    engine, (state, pending) = whole._engine, part._engine.progress
+    state = state.ahead(pending, pending.size, part._engine.learner, part._engine.options)
     learner: Any = engine.learner
     snapshot: Any = state.snapshot
     if snapshot is None:
@@ -87,7 +89,7 @@ def _add(whole: Model, part: Model) -> None:
     places = whole._encoding.include(part._encoding)
     shape = len(whole._encoding.columns.slots), whole._encoding.targets.outputs
     merged = learner.including(engine.state.snapshot, snapshot, places, shape)
-    engine.adopt(merged, engine.state.weight + state.weight)
+    engine.adopt(merged, state)
 
 
 def _identity(model: Any) -> dict[str, Any]:

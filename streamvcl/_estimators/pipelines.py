@@ -27,10 +27,10 @@ def predict_uncertainty(model: Any, X: Any, *, task: Any = None) -> Uncertainty:
     An ensemble's is the mean over its members.
     """
     _estimators(model)
-    if is_ours(model):
-        return model.predict_uncertainty(X, task=task)
     if isinstance(model, compose.Pipeline):
         return predict_uncertainty(*at_the_last_step(model, X), task=task)
+    if isinstance(model, ContinualEstimator):  # as a `Background` also is, to River
+        return model.predict_uncertainty(X, task=task)
     if isinstance(model, compose.TargetTransformRegressor):
         raise TypeError(
             f"behind a {type(model).__name__} the variances are not in the target's unit: "

@@ -3,6 +3,7 @@
 import numbers
 import secrets
 from collections.abc import Callable, Hashable
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -25,6 +26,9 @@ from streamvcl._training.parts.composition import Composition
 from streamvcl._training.parts.families import Exact
 from streamvcl._training.replay import Policy, RecentChunks, Reservoir
 from streamvcl._training.solvers import PaperSolver, Solver
+
+MOST_UNITS, MOST_WEIGHTS = 2**20, 2**30  # in a hidden layer, and between all of them
+MOST = {"samples": 10**5, "chunk_size": 10**15, "replay": 10**15}
 
 _from_numpy = BeforeValidator(lambda v: v.item() if isinstance(v, np.generic) else v)
 Whole = Annotated[int, Field(strict=True, ge=0), _from_numpy]
@@ -116,6 +120,25 @@ class Settings(Config):
         if isinstance(self.replay, RecentChunks):
             return self.replay
         return Reservoir(rows=self.replay - self.voter_rows) if self.replay else None
+
+    @field_validator("network")
+    @classmethod
+    def _can_be_held(cls, network: Any) -> Any:
+        widths = network if isinstance(network, tuple) else ()
+        weights = sum(a * b for a, b in pairwise(widths))
+        if max(widths, default=0) > MOST_UNITS or weights > MOST_WEIGHTS:
+            raise ValueError(
+                f"network {network} is too large: the limits are {MOST_UNITS:,} units in a layer, "
+                f"and {MOST_WEIGHTS:,} weights between the hidden layers"
+            )
+        return network
+
+    @field_validator(*MOST)
+    @classmethod
+    def _is_within_reason(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, int) and value > (most := MOST[str(info.field_name)]):
+            raise ValueError(f"{info.field_name} must be at most {most:,}, not {value:,}")
+        return value
 
     @field_validator("method", mode="before")
     @classmethod

@@ -79,6 +79,7 @@ class Item(NamedTuple):
 class Adapter:
     def __init__(self, model: Any) -> None:
         self.model = model
+        self.served = getattr(model, "_served", model)  # it decides what a `Background` can take
         parameters = inspect.signature(model.learn_one).parameters.values()
         self.takes_weights = any(p.name == "w" or p.kind is p.VAR_KEYWORD for p in parameters)
         self.is_active = isinstance(model, active.base.ActiveLearningClassifier)
@@ -91,14 +92,11 @@ class Adapter:
         """The item whole if the model can take it so, or else its rows."""
         if item.is_row:
             return [item]
-        reads_arrays = hasattr(self.model, "predict_proba") or hasattr(
-            self.model, "predict_interval"
-        )
+        model = self.served
+        reads_arrays = hasattr(model, "predict_proba") or hasattr(model, "predict_interval")
         if reads_arrays and (isinstance(item.x, Mapping) or np.ndim(item.x) > 1):
             return [item]
-        steps = (
-            self.model.steps.values() if isinstance(self.model, compose.Pipeline) else [self.model]
-        )
+        steps = model.steps.values() if isinstance(model, compose.Pipeline) else [model]
         kinds = base.MiniBatchClassifier | base.MiniBatchRegressor | base.MiniBatchTransformer
         takes_frames = all(isinstance(step, kinds) for step in steps) and not item.keywords
         return [item] if takes_frames and tables.as_frame(item.x) is not None else [*item.rows()]
@@ -124,7 +122,7 @@ class Adapter:
         learn(item.x, item.y, **keywords)
 
     def _predict_batch(self, X: Any, keywords: dict[str, Any]) -> list[Answer]:
-        if hasattr(self.model, "predict_proba"):
+        if hasattr(self.served, "predict_proba"):
             rows, labels = self.model.predict_proba(X, **keywords), self.model.classes_.tolist()
             return [dict(zip(labels, row, strict=True)) for row in rows.tolist()]
         # Row by row, since most frames would turn the labels into strings to name their columns.

@@ -19,7 +19,7 @@ from streamvcl._networks.likelihoods import Outputs
 from streamvcl._networks.noise import WINDOW, Noise, with_level
 from streamvcl._networks.units import FARTHEST, LEAST_NOISE, YOUTH, Units
 from streamvcl._shared.randomness import normal
-from streamvcl._shared.rows import LIGHT, Rows
+from streamvcl._shared.rows import LIGHT, Rows, as_wide_as
 
 TOLERANCE = 1.5  # deviations, within which a forecast counts as right
 DOUBT = 4.0  # on the networks' variance, which tempering makes too small
@@ -113,6 +113,12 @@ class Gaussian:
 
     def differences(self, rows: Rows, others: Rows) -> np.ndarray:
         return np.abs(rows.numbers - others.numbers)
+
+    def misses(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
+        """A head that it lacks answers 0."""
+        centres, scales = np.array([(u.centre, u.scale) for u in self.units]).T
+        means = as_wide_as(centres + scales * outputs[:, : self.outputs], int(rows.y.max()) + 1)
+        return np.square(means[np.arange(len(rows)), rows.y] - rows.numbers)
 
     @property
     def tolerance(self) -> float:

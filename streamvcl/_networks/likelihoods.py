@@ -88,6 +88,9 @@ class Likelihood(Protocol):
     def differences(self, rows: Rows, others: Rows) -> np.ndarray:
         """Between their targets, pair by pair."""
 
+    def misses(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
+        """For a score, from one network: 1 for each wrong label, or each squared error."""
+
     # For predictions.
 
     def answers(self, outputs: Outputs, count: int) -> np.ndarray:
@@ -168,6 +171,13 @@ class Categorical(NamedTuple):
 
     def differences(self, rows: Rows, others: Rows) -> np.ndarray:
         return 1.0 * (rows.y != others.y)
+
+    def misses(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
+        logits = outputs[:, : self.outputs]
+        if self.heads is not None:
+            heads = self.heads.cpu().numpy()
+            logits = np.where(heads == heads.take(rows.y, mode="clip")[:, None], logits, -np.inf)
+        return 1.0 * (logits.argmax(1) != rows.y)
 
     def answers(self, outputs: Outputs, count: int) -> np.ndarray:
         """Each sample's logits."""

@@ -54,6 +54,9 @@ class ClassLayer(Layer):
             _refit(mixes.prompt, *prompt, smoothing), _refit(mixes.late, *late, smoothing)
         )
 
+    def misses(self, scores: np.ndarray, rows: Rows) -> np.ndarray:
+        return 1.0 * (self.state.mixes.prompt.probabilities(scores).argmax(1) != rows.y)
+
     def _scored(self, inputs: Matrix, described: Described, rows: Rows) -> tuple[Any, np.ndarray]:
         return kernel.describe(self._arrays, *described, rows.y, rows.w, kernel.NO_NUMBERS)
 

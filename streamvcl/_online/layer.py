@@ -101,6 +101,10 @@ class Layer:
         """The state's `mixes`, after these examples from a chunk that gives at `most` so many."""
         raise NotImplementedError
 
+    def misses(self, scores: Any, rows: Rows) -> np.ndarray:
+        """As the likelihood's, for the answers that these rows got as the stream's next."""
+        raise NotImplementedError
+
     def _scored(self, inputs: Matrix, described: Described, rows: Rows) -> tuple[Any, np.ndarray]:
         """`rows` have the targets of the first, each of which is followed once it is scored."""
         raise NotImplementedError

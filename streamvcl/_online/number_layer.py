@@ -125,6 +125,9 @@ class NumberLayer(Layer):
         ridge = self.state.mixes.late.plus(scored.scores, targets, w, kept)
         return NumberMixes(self._tracker, ridge, noises, self._target.scale)
 
+    def misses(self, scores: Scored, rows: Rows) -> np.ndarray:
+        return np.square(scores.forecast[forecasts.MEAN] - rows.numbers)
+
     def _shares(self, cues: np.ndarray, base: np.ndarray) -> np.ndarray:
         """Rows by kinds.
 

@@ -11,6 +11,8 @@ The votes and filters follow every row. The mixes and the gate are fitted at eac
 
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from streamvcl._online.class_layer import ClassMixes
 from streamvcl._online.gate import Gate
 from streamvcl._online.layer import MOST_ROWS, Filters, Layer, reach
@@ -39,14 +41,19 @@ class ShortTerm(NamedTuple):
         layer: Layer = self.mixes.layer(self, snapshot, features, outputs)
         return layer
 
-    def fitted(self, snapshot: Snapshot | None, chunk: Rows, keep: int) -> Self:
-        """Follow the chunk's last rows, beside the `snapshot` that has not yet learned them."""
+    def fitted(
+        self, snapshot: Snapshot | None, chunk: Rows, keep: int
+    ) -> tuple[Self, float | None]:
+        """Follow the chunk's last rows, beside the `snapshot` that has not yet learned them.
+
+        It also returns the mean of their misses.
+        """
         if not (chunk := self.mixes.followed(chunk)):
-            return self
+            return self, None
         width = snapshot.coordinates.outline_width if snapshot else 0
         voters = _newest(self.voters, chunk, min(keep, reach(width)))
         if snapshot is None:
-            return self._replace(voters=voters)
+            return self._replace(voters=voters), None
         count = FOLLOWED_ROWS if width <= MOST_COLUMNS else FOLLOWED_ROWS // 3
         rows, outputs = chunk[-count:], snapshot.likelihood.covering(chunk.y).outputs
         start = self._replace(voters=_newest(self.voters, chunk[:-count], MOST_ROWS))
@@ -61,7 +68,8 @@ class ShortTerm(NamedTuple):
 
         mixes = layer.refitted((scores, rows), (late_scores, late), count)
         gate = (self.gate or Gate()).fitted(cues, late_cues, old_cues)
-        return type(self)(mixes, gate, voters, layer.filters)
+        miss = float(np.average(layer.misses(scores, rows), weights=rows.w))
+        return type(self)(mixes, gate, voters, layer.filters), miss
 
 
 def _newest(earlier: Rows | None, rows: Rows, count: int) -> Rows | None:

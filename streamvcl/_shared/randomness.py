@@ -2,11 +2,16 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 
 import numpy as np
 import torch
+
+from streamvcl._shared.turns import Turns
+
+# Held by the thread that has the global generators, and so by whichever runs a user's module.
+BORROWING = Turns()
 
 
 class Purpose(IntEnum):
@@ -31,16 +36,14 @@ def normal(rng: np.random.Generator, shape: tuple[int, ...], device: torch.devic
 def seeded_globally(seed: int, device: torch.device) -> Iterator[None]:
     """Users' code draws from the global generators, so borrow them and put them back."""
     gpus = [device] if device.type == "cuda" else []
-    of_python, of_numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(gpus):
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-            torch.default_generator.manual_seed(seed)
-            for gpu in gpus:
-                with torch.cuda.device(gpu):
-                    torch.cuda.manual_seed(seed)
-            yield
-    finally:
-        random.setstate(of_python)
-        np.random.set_state(of_numpy)
+    with BORROWING, ExitStack() as after:
+        after.callback(random.setstate, random.getstate())
+        after.callback(np.random.set_state, np.random.get_state())
+        after.enter_context(torch.random.fork_rng(gpus))
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield

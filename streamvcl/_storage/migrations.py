@@ -46,6 +46,7 @@ def _from_format_1(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
     if known := progress["known"]:
         fields, of_outputs = known["fields"], None
         fields["seen"], progress["weight"] = round(fields["rows"]), fields["rows"]
+        progress["history"] = _node("history", rows=fields["seen"], updates=fields["updates"])
         fields["coordinates"] = _as_given(fields.pop("features"), fields, arrays)
         tasks = [output["items"][0] for output in old["heads"]["items"]][: fields["classes"]]
         if tasks:

@@ -27,11 +27,11 @@ from streamvcl._online.alarm import Alarm, Moments
 from streamvcl._online.choice import Choice
 from streamvcl._online.class_layer import ClassMixes
 from streamvcl._online.concepts import Concepts, Retired, Trial
-from streamvcl._online.engine import State
 from streamvcl._online.gate import Gate
 from streamvcl._online.layer import Filters
 from streamvcl._online.number_layer import NumberMixes, Tracker
 from streamvcl._online.short_term import ShortTerm
+from streamvcl._online.state import History, State
 from streamvcl._posteriors.curvature import Basis, Diagonal, KroneckerFactors
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
 from streamvcl._posteriors.sums import Sums
@@ -157,6 +157,17 @@ RECORDS = {
             "examined": "examined",
             "failures": "failures",
             "weight": "weight",
+            "history": "history",
+        },
+    ),
+    "history": Record(
+        History,
+        {
+            "rows": "rows",
+            "updates": "updates",
+            "concept_changes": "concept_changes",
+            "failed_updates": "failed_updates",
+            "tests": "tests",
         },
     ),
     "short-term": Record(

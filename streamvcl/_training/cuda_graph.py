@@ -43,7 +43,9 @@ class Graphed:
         self.arguments, graph = [argument.clone() for argument in arguments], torch.cuda.CUDAGraph()
         try:
             # A capture that fails leaves its stream current, so the outer context restores ours.
-            with torch.cuda.stream(self.stream), torch.cuda.graph(graph, stream=self.stream):
+            # Other threads may use the device meanwhile.
+            capture = torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local")
+            with torch.cuda.stream(self.stream), capture:
                 self.step(*self.arguments)
         except RuntimeError as error:
             message = f"the network cannot be captured as a CUDA graph, and runs eagerly: {error}"

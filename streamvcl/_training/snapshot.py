@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from streamvcl._shared.layout import Layout, size, split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._shared.rows import NO_ROWS, Rows
+from streamvcl._shared.turns import cached
 from streamvcl._training.parts.families import Family
 from streamvcl._training.replay import ReplayBuffer
 
@@ -138,11 +138,11 @@ class Snapshot:
         names = "likelihood", "window", "eigenbasis", "refined", "buffers"
         return replace(self, **{name: moved(getattr(self, name), device) for name in names})
 
-    @cached_property
+    @cached
     def mean_network(self) -> Ensemble:
         return self._draw(0)
 
-    @cached_property
+    @cached
     def ensemble(self) -> Ensemble:
         samples = self.predictor.samples
         if samples is None:

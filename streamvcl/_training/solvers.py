@@ -6,6 +6,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from streamvcl._shared.config import Config
 
+MOST = 10**7  # each step's rows are drawn beforehand, and more could not be held
+
 
 class BatchSizes(Config):
     batch_size: PositiveInt = 256
@@ -35,8 +37,8 @@ class Solver(BatchSizes):
 
     """
 
-    epochs: PositiveFloat = 2.0
-    min_steps: PositiveInt = 6
+    epochs: Annotated[float, Field(gt=0, le=MOST)] = 2.0
+    min_steps: Annotated[int, Field(gt=0, le=MOST)] = 6
     learning_rate: PositiveFloat | None = None
     cuda_graph: bool = False
 

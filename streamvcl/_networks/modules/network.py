@@ -19,6 +19,7 @@ from streamvcl._networks.network import Ensemble, OutputGradient
 from streamvcl._shared.copies import HOST, private_copy
 from streamvcl._shared.layout import Block, GradientFactors, InputSummary, Layout, join
 from streamvcl._shared.matrices import Matrix, dense, with_width
+from streamvcl._shared.randomness import BORROWING
 from streamvcl._shared.rows import Room
 
 T = TypeVar("T")
@@ -48,7 +49,8 @@ class ModuleNetwork:
     # Its own state.
 
     def state(self) -> dict[str, Tensor]:
-        return dict(self.module.state_dict())
+        with BORROWING:  # or another thread may have swapped its weights in
+            return dict(self.module.state_dict())
 
     def restore(
         self, state: dict[str, Tensor], findings: Findings | None, row_shape: tuple[int, ...] | None
@@ -174,6 +176,7 @@ class ModuleNetwork:
     def gradient(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient, out: list[Tensor]
     ) -> None:
+        BORROWING.make_way()  # other threads may predict between steps
         leaves = [weight.detach().requires_grad_() for weight in weights]
         gradients = self._run(
             Mode.TRAINING, leaves, x, lambda outputs: _backward(outputs, leaves, output_gradient)
@@ -184,6 +187,7 @@ class ModuleNetwork:
     def gradient_factors(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient
     ) -> list[tuple[GradientFactors | None, Tensor | None]]:
+        BORROWING.make_way()
         leaves, used = [weight.detach().requires_grad_() for weight in weights], []
 
         def backward(outputs: Tensor) -> tuple[Tensor, ...]:
@@ -207,8 +211,9 @@ class ModuleNetwork:
         return {n: t for group, m in blocks for n, t in group.named(m, self.parameters).items()}
 
     def exported(self, weights: Sequence[Tensor]) -> nn.Module:
-        self.runner.set_mode(Mode.PREDICTING)
-        module = private_copy(self.module, HOST)
+        with BORROWING:
+            self.runner.set_mode(Mode.PREDICTING)
+            module = private_copy(self.module, HOST)
         own = dict(module.named_parameters()) | dict(module.named_buffers())
         for name, value in (self.named(weights) | self._buffers).items():
             own[name].data = value.to(HOST, copy=True)

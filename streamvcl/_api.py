@@ -1,0 +1,46 @@
+"""The public names."""
+
+from streamvcl import methods, parts
+from streamvcl._estimators.background import Background
+from streamvcl._estimators.classifier import ContinualClassifier
+from streamvcl._estimators.merging import merge
+from streamvcl._estimators.pipelines import (
+    flush,
+    predict_interval,
+    predict_many,
+    predict_proba_many,
+    predict_uncertainty,
+)
+from streamvcl._estimators.regressor import ContinualRegressor
+from streamvcl._estimators.status import Status
+from streamvcl._evaluation.results import Evaluation
+from streamvcl._evaluation.scoring import evaluate
+from streamvcl._evaluation.sweep import Sweep, sweep
+from streamvcl._networks.likelihoods import Uncertainty
+from streamvcl._shards import learn_shards
+from streamvcl._training.replay import RecentChunks
+from streamvcl._training.solvers import PaperSolver, Solver
+
+__all__ = [
+    "Background",
+    "ContinualClassifier",
+    "ContinualRegressor",
+    "Evaluation",
+    "PaperSolver",
+    "RecentChunks",
+    "Solver",
+    "Status",
+    "Sweep",
+    "Uncertainty",
+    "evaluate",
+    "flush",
+    "learn_shards",
+    "merge",
+    "methods",
+    "parts",
+    "predict_interval",
+    "predict_many",
+    "predict_proba_many",
+    "predict_uncertainty",
+    "sweep",
+]

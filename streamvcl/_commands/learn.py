@@ -1,0 +1,200 @@
+"""A file into a model, testing on each row before it is learned."""
+
+import math
+import signal
+from collections import Counter
+from collections.abc import Generator, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from streamvcl._commands import targets
+from streamvcl._commands.features import Features
+from streamvcl._commands.reading import File, listed
+from streamvcl._estimators import opening
+from streamvcl._estimators.classifier import ContinualClassifier
+from streamvcl._estimators.regressor import ContinualRegressor
+from streamvcl._evaluation.results import Evaluation
+from streamvcl._evaluation.scoring import evaluate
+from streamvcl._shared.atomic import check_writable
+from streamvcl._shared.rows import Kind
+
+READ_AS = {Kind.NUMBER: "numbers", Kind.CATEGORY: "categories", Kind.TIME: "dates or times"}
+
+
+class Request(NamedTuple):
+    """The command's options, with the columns named as in the file."""
+
+    target: str
+    ignore: list[str]
+    categorical: list[str]
+    is_regression: bool | None
+    seed: int | None
+
+
+def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> bool:
+    """Whether it got to the end. A refused row leaves the saved model as it was."""
+    for each in filter(None, (path, plot)):
+        check_writable(each)
+    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"--plot must end in .png, .pdf or .svg, not {plot.name!r}")
+    if plot and plot.resolve() == path.resolve():
+        raise ValueError("--plot would overwrite the model")
+    if next(_target_cells(file, request), None) is None:
+        raise ValueError(f"no row has a target in {file.path}: {request.target!r} is empty")
+    model, notes = opening.load(path) if path.exists() else (None, {})
+    if model:
+        _check_continuing(model, notes.get("target"), path, file, request)
+    model = model or _created(file, request)
+    ignored = notes.get("ignored", [])  # a forgotten flag must not let a column in for good
+    lesson = Lesson(file, model, request.target, {*request.ignore, *map(file.find, ignored)})
+    with _until_interrupted() as signals:
+        result = lesson.scored(signals)
+        never_learned = {*request.ignore} - {*map(file.find, lesson.known)}
+        notes = {"target": request.target, "ignored": sorted({*ignored, *never_learned})}
+        opening.save(model, notes, path)
+    lesson.report(result)
+    if lesson.number < len(file):
+        print(f"Stopped after row {lesson.number:,} of {len(file):,}. The rest were not learned.")
+    print(f"Saved {path}, which has seen {model.status.rows_seen:,} rows.")
+    if plot and result:
+        result.plot(plot)
+    return lesson.number == len(file)
+
+
+class Lesson:
+    """One pass over a file."""
+
+    def __init__(self, file: File, model: opening.Model, target: str, ignored: set[Any]) -> None:
+        self.file, self.model, self.target = file, model, target
+        self.known = {*model._encoding.columns.names}
+        self.number, self.unlabelled = 0, Counter[Any]()
+        columns = [column for column in file.columns if column not in {target, *ignored}]
+        self.features = Features(file, model, columns)
+        self.targets: targets.Targets[Any] = targets.Amounts(partial(file.with_point, target))
+        if isinstance(model, ContinualClassifier):
+            self.targets = targets.Labels(model.classes_.tolist())
+        if not columns:
+            raise ValueError(f"there is nothing to learn from: {file.description}")
+        if self.known and self.known.isdisjoint(self.features.names.values()):
+            raise ValueError(
+                f"the model knows {listed(self.features.lacking)}, but {file.description}"
+            )
+
+    def scored(self, signals: list[int]) -> Evaluation | None:
+        """The first row is not tested: a guess from nothing would swamp a regressor's score."""
+        rows = self._rows()
+        every = math.ceil(
+            len(self.file) ** (2 / 3)
+        )  # a longer file's points are more, and steadier
+        try:
+            self.model.learn_one(*next(rows))
+            if signals or (second := next(rows, None)) is None:
+                return None
+            return evaluate(self.model, _until(signals, chain([second], rows)), every=every)
+        except (ValueError, TypeError) as error:
+            where = f"{self.file.path}, row {self.number}"
+            raise ValueError(f"{where}: {error}. Nothing was saved") from None
+        finally:
+            rows.close()
+
+    def _rows(self) -> Generator[tuple[dict[Hashable, Any], Any], None, None]:
+        for row in self.file.with_progress("Learning"):
+            self.number += 1
+            if targets.is_missing(cell := row.get(self.target)):
+                self.unlabelled[str(cell or "")] += 1
+                continue
+            self.targets.follow(y := self.targets.read(cell))
+            yield self.features.of(row), y
+
+    def report(self, result: Evaluation | None) -> None:
+        print("The columns were read as:")
+        width = min(max(map(len, self.file.columns)), 30) + 2
+        for column in self.file.columns:
+            print(f"  {column!r:{width}}  {self._reading(column)}")
+        if lacking := self.features.lacking:
+            print(f"The file lacks {listed(lacking)}, which the model knows: taken as missing.")
+        if skipped := self.unlabelled:
+            print(f"Rows left out, with a target of {listed([*skipped])}: {skipped.total():,}.")
+        if result:
+            measure = "RMSE {:.4g}" if result.is_regression else "accuracy {:.3f}"
+            name, naive = self.targets.baseline
+            ours = measure.format(result.rmse if result.is_regression else result.accuracy)
+            print(f"Test-then-train: {ours}, against {measure.format(naive)} for {name}.")
+
+    def _reading(self, column: str) -> str:
+        if column == self.target:
+            return f"the target: {self.targets.description}"
+        if column not in self.features.names:
+            return "ignored"
+        name, columns = self.features.names[column], self.model._encoding.columns
+        if name not in columns.slots:
+            return "empty"
+        is_new = bool(self.known) and name not in self.known
+        return READ_AS[columns.kinds[columns.slots[name]]] + ", new to the model" * is_new
+
+
+def _created(file: File, request: Request) -> opening.Model:
+    is_regression, reason = request.is_regression, "as asked"
+    if is_regression is None:
+        is_regression, why = targets.has_amounts(
+            file.with_point(request.target, cell) for cell in _target_cells(file, request)
+        )
+        other = "--classification" if is_regression else "--regression"
+        reason = f"since {why} ({other} overrules this)"
+    print(f"A new model: {_task(is_regression)} of {request.target!r}, {reason}.")
+    kind = ContinualRegressor if is_regression else ContinualClassifier
+    return kind(categorical=request.categorical or None, seed=request.seed or 0)
+
+
+def _check_continuing(
+    model: opening.Model, target: str | None, path: Path, file: File, request: Request
+) -> None:
+    is_regression, columns = isinstance(model, ContinualRegressor), model._encoding.columns
+    if request.is_regression not in (None, is_regression):
+        raise ValueError(f"{path} is for {_task(is_regression)}: use another --model")
+    if request.target in map(file.find, columns.names):
+        raise ValueError(f"{path} has {request.target!r} as a feature, so it cannot be the target")
+    if target is not None and file.find(target) != request.target:
+        raise ValueError(f"{path} predicts {target!r}, not {request.target!r}: use another --model")
+    codes = {file.find(name) for name, kind, _ in columns.readings if kind == Kind.CATEGORY}
+    if late := [column for column in request.categorical if column not in codes]:
+        raise ValueError(
+            f"{path} was started without --categorical {late[0]!r}: use another --model"
+        )
+    print(f"Continuing {path}: {_task(is_regression)} of {request.target!r}.")
+    if request.seed not in (None, model._checked_settings.seed):
+        print("It keeps its own seed.")
+
+
+def _target_cells(file: File, request: Request) -> Iterator[Any]:
+    cells = (row.get(request.target) for row in file)
+    return (cell for cell in cells if not targets.is_missing(cell))
+
+
+def _task(is_regression: bool) -> str:
+    return "regression" if is_regression else "classification"
+
+
+def _until(signals: list[int], rows: Iterator[Any]) -> Iterator[Any]:
+    for row in rows:
+        yield row
+        if signals:
+            return
+
+
+@contextmanager
+def _until_interrupted() -> Iterator[list[int]]:
+    """The first signal is only noted, so that a row or a save is never cut in half."""
+    signals: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        signals.append(number)
+        signal.signal(number, signal.SIG_DFL)
+
+    with ExitStack() as after:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            after.callback(signal.signal, number, signal.signal(number, note))
+        yield signals

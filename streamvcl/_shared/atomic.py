@@ -1,0 +1,52 @@
+"""Files that are replaced whole, or not at all."""
+
+import glob
+import os
+import secrets
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+FilePath = str | os.PathLike[str]
+
+
+def write_atomically(path: FilePath, write: Callable[[BinaryIO], object]) -> None:
+    """`write` fills a file beside it, which is then renamed. A crash leaves the old one whole."""
+    check_writable(path)
+    path = Path(path).resolve()
+    while not _replaced(path, write):
+        pass
+    for stale in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.partial"):
+        with suppress(OSError):  # it may be another user's
+            stale.unlink()
+
+
+def check_writable(path: FilePath) -> None:
+    folder = Path(path).resolve().parent
+    if Path(path).is_dir():
+        raise IsADirectoryError(f"{path} is a folder: name a file")
+    if not folder.is_dir():
+        raise FileNotFoundError(f"{path} cannot be written: its folder does not exist")
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(f"{path} cannot be written: its folder is read-only")
+
+
+def _replaced(path: Path, write: Callable[[BinaryIO], object]) -> bool:
+    """False if another writer finished first, and cleared this one's file as a crash's."""
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with open(partial, "xb") as file:
+            with suppress(FileNotFoundError):  # it holds users' rows, and may be private
+                shutil.copymode(path, partial)
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            partial.replace(path)
+        except FileNotFoundError:
+            return False
+    finally:
+        partial.unlink(missing_ok=True)
+    return True
