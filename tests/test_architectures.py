@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from architectures import ARCHITECTURES, in_turn
-from helpers import dicts, fingerprint, hasty, snapshot
+from helpers import dicts, fingerprint, hasty, in_ci, snapshot
 
 from streamvcl import ContinualClassifier
 
@@ -27,6 +27,11 @@ def model(architecture):
 
 
 @pytest.mark.learns
+@pytest.mark.parametrize(
+    "architecture",
+    [name if i < 2 else in_ci(name) for i, name in enumerate(ARCHITECTURES)],
+    indirect=True,
+)
 def test_it_learns_and_forgets_far_less_than_a_plain_network(architecture):
     run = partial(in_turn, architecture, short_term=False, samples=2)
     first, kept, second = run()

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from helpers import in_ci
 
 import streams
 import streamvcl
@@ -9,7 +10,7 @@ import streamvcl
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+@pytest.mark.parametrize("page", ["README.md", in_ci("docs/guide.md")])
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ESTIMATORS, METHODS_IN_DEPTH, dicts, hasty, needles, without_votes
+from helpers import ESTIMATORS, METHODS, dicts, hasty, needles, without_votes
 from river import (
     active,
     checks,
@@ -56,8 +56,9 @@ def test_check_estimator_with_the_defaults(estimator):
     checks.check_estimator(model.clone({"seed": 0}))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-@pytest.mark.parametrize("method", METHODS_IN_DEPTH)
+@pytest.mark.parametrize("method", METHODS)
 def test_check_estimator_with_chunks_of_at_most_16_rows(method, estimator):
     checks.check_estimator(hasty(method, estimator=estimator, chunk_size=11))
 

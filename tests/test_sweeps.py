@@ -113,6 +113,7 @@ def test_a_local_ray_does_not_look_for_a_cloud(monkeypatch):
     assert not attempts
 
 
+@pytest.mark.exhaustive
 @needs_ray
 def test_workers_equal_the_serial_run_and_a_killed_one_loses_only_its_trial(tmp_path):
     ray, environment = pytest.importorskip("ray"), dict(os.environ)
@@ -134,6 +135,7 @@ def test_workers_equal_the_serial_run_and_a_killed_one_loses_only_its_trial(tmp_
     assert os.environ.get("http_proxy") == environment.get("http_proxy")
 
 
+@pytest.mark.exhaustive
 @needs_ray
 def test_a_shard_whose_worker_dies_half_way_counts_once(tmp_path):
     def shard(folder, X, y):
