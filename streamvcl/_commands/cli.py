@@ -114,13 +114,7 @@ def demo(out: Out = Path("out")) -> None:
 
 @app.command()
 def bench(
-    benchmark: Annotated[
-        str,
-        typer.Argument(
-            help="permuted-mnist-hard, split-mnist-hard, split-notmnist-hard, cifar100-10 or "
-            "tinyimagenet-10. With streaming- in front, it has no task boundaries."
-        ),
-    ],
+    benchmark: str,
     method: Annotated[
         list[str] | None,
         typer.Option(
@@ -148,7 +142,13 @@ def bench(
     workers: Annotated[int, typer.Option(min=1, help="Runs at once; more need Ray.")] = 1,
     address: Annotated[str | None, typer.Option(help="A Ray cluster to run on.")] = None,
 ) -> None:
-    """Run methods on one of the paper's benchmarks. Runs that --out holds are not repeated."""
+    """Run methods on one of the paper's benchmarks. Runs that --out holds are not repeated.
+
+    \b
+    The benchmarks are permuted-mnist-hard, split-mnist-hard,
+    split-notmnist-hard, cifar100-10 and tinyimagenet-10.
+    With streaming- in front, one has no task boundaries.
+    """
     from streamvcl import methods
     from streamvcl._commands import report
     from streamvcl._commands.bench import plan, run_jobs
