@@ -76,6 +76,7 @@ def exact(rows, tau):
     lam=st.floats(0, 1),
     tau=st.sampled_from([1.0, 0.5]),
 )
+@pytest.mark.exhaustive
 def test_the_window_reaches_the_exact_posterior(factored, cuts, n, lam, tau):
     # The loss is quadratic, so its gradient at the mean is its expected gradient.
     rows = regression(correlated=factored)

@@ -18,6 +18,7 @@ SMALL = {
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in DEMOS.glob("[!_]*.py")))
+@pytest.mark.exhaustive
 def test_a_demo_reports_and_draws(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(DEMOS)

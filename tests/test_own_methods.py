@@ -164,6 +164,7 @@ def test_a_stored_model_keeps_its_parts_when_compose_is_edited(tmp_path, monkeyp
     assert all(fingerprint(copy) == fingerprint(model) for copy in copies)
 
 
+@pytest.mark.exhaustive
 def test_a_scripts_checkpoint_opens_in_another_program_that_has_its_class(tmp_path):
     script = """
 import sys

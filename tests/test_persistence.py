@@ -136,6 +136,7 @@ def test_exotic_labels_need_pickle(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX resource limits")
+@pytest.mark.exhaustive
 def test_dying_in_the_middle_of_a_save_leaves_the_last_checkpoint_whole(tmp_path):
     model, path = trained(), tmp_path / "model"
     model.save(path)

@@ -144,6 +144,7 @@ def test_convert_river_to_sklearn():
 
 
 @pytest.mark.learns
+@pytest.mark.exhaustive
 def test_without_pandas(request):
     script = """
 import sys

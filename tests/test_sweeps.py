@@ -85,6 +85,7 @@ def test_a_stream_that_can_be_read_once_is_refused():
         sweep(models(), iter(ROWS))
 
 
+@pytest.mark.exhaustive
 def test_the_core_runs_without_ray():
     script = """
 import sys
