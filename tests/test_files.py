@@ -11,7 +11,7 @@ import pytest
 from helpers import fingerprint, invoke
 
 from streamvcl import ContinualClassifier, ContinualRegressor
-from streamvcl._commands import targets
+from streamvcl._commands import targets, writing
 
 ROWS = [
     {
@@ -258,3 +258,13 @@ def test_the_example_overwrites_no_ones_orders():
     Path("orders.csv").write_text("mine")
     assert "another file" in invoke("example").stderr
     assert Path("orders.csv").read_text() == "mine"
+
+
+def test_answers_outlast_another_writer_that_ends_first():
+    def batches():
+        yield {"prediction": [1]}
+        writing.write([{"prediction": [0]}], out)
+        yield {"prediction": [2]}
+
+    writing.write(batches(), out := Path("answers.csv"))
+    assert out.read_text().split() == ["prediction", "1", "2"]

@@ -86,9 +86,8 @@ class Lesson:
     def scored(self, signals: list[int]) -> Evaluation | None:
         """The first row is not tested: a guess from nothing would swamp a regressor's score."""
         rows = self._rows()
-        every = math.ceil(
-            len(self.file) ** (2 / 3)
-        )  # a longer file's points are more, and steadier
+        # A longer file's plot has more points, and steadier ones.
+        every = math.ceil(len(self.file) ** (2 / 3))
         try:
             self.model.learn_one(*next(rows))
             if signals or (second := next(rows, None)) is None:

@@ -184,6 +184,5 @@ def _holds_rows(cell: str | None, columns: int) -> bool:
 
 
 def listed(values: list[Any], most: int = 12) -> str:
-    return ", ".join(map(repr, values[:most])) + f" and {len(values) - most:,} more" * (
-        len(values) > most
-    )
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(repr, values[:most])) + rest

@@ -9,12 +9,12 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any, BinaryIO
 
 from streamvcl._commands.reading import connect
 from streamvcl._data.cells import PLAIN_NUMBER
-from streamvcl._shared.atomic import write_atomically
+from streamvcl._shared.atomic import check_writable, write_atomically
 
 Batch = dict[str, list[Any]]  # by column
 FORMULA = ("=", "+", "-", "@")
@@ -33,7 +33,15 @@ def write(batches: Iterable[Batch], out: Path | None) -> None:
         return _delimited(",", batches, sys.stdout.buffer)
     if (writer := WRITERS.get(out.suffix.lower())) is None:
         raise ValueError(f"--out must end in one of {', '.join(WRITERS)}, not {out.name!r}")
-    return write_atomically(out, partial(writer, batches))
+    check_writable(out)
+    with TemporaryFile() as staged:  # the batches come once, and a write may be repeated
+        writer(batches, staged)
+        return write_atomically(out, partial(_copy, staged))
+
+
+def _copy(source: IO[bytes], file: BinaryIO) -> None:
+    source.seek(0)
+    shutil.copyfileobj(source, file)
 
 
 def _delimited(separator: str, batches: Iterable[Batch], file: BinaryIO) -> None:
@@ -79,7 +87,7 @@ def _parquet(batches: Iterable[Batch], file: BinaryIO) -> None:
         )
         connection.read_json(str(lines), columns=types).select(names).write_parquet(str(table))
         with open(table, "rb") as written:
-            shutil.copyfileobj(written, file)
+            _copy(written, file)
 
 
 WRITERS: dict[str, Any] = {

@@ -13,7 +13,10 @@ FilePath = str | os.PathLike[str]
 
 
 def write_atomically(path: FilePath, write: Callable[[BinaryIO], object]) -> None:
-    """`write` fills a file beside it, which is then renamed. A crash leaves the old one whole."""
+    """`write` fills a file beside it, which is then renamed. A crash leaves the old one whole.
+
+    It is called again if another writer ends first.
+    """
     check_writable(path)
     path = Path(path).resolve()
     while not _replaced(path, write):
