@@ -178,3 +178,15 @@ def test_a_chunk_moved_in_slices_is_learned_alike(monkeypatch):
     whole = trained()
     monkeypatch.setattr("streamvcl._training.objective.JOINED_ROWS", 3)
     assert fingerprint(trained()) == fingerprint(whole)
+
+
+@pytest.mark.learns
+def test_to_turn_the_rows_or_the_first_layer_is_the_same_update(monkeypatch):
+    def means():
+        model = small(chunk_size=100, solver=Solver(min_steps=30))
+        model.learn_many(*blobs(400))
+        return snapshot(model).window[0].mean
+
+    rows_turned = means()
+    monkeypatch.setattr("streamvcl._training.objective.DataTerm.prepare_for", lambda *_: None)
+    assert 0 < (means() - rows_turned).abs().max() < 0.01

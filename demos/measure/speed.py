@@ -111,10 +111,10 @@ def first_task(data):
 
 def passes(data, device):
     stream = streams.StreamingPermutedMNISTHard(data=data)
-    kronecker = BENCHMARK.tuned.of("kron-td-vcl")
+    kronecker = BENCHMARK.setup().tuned.of("kron-td-vcl")
     models = {
         "td-vcl, one epoch": learner(device, "td-vcl", Solver(epochs=1)),
-        "td-vcl, as the benchmark runs it": learner(device, *BENCHMARK.tuned.of("td-vcl")),
+        "td-vcl, as the benchmark runs it": learner(device, *BENCHMARK.setup().tuned.of("td-vcl")),
         "kron-td-vcl, one epoch": learner(device, "kron-td-vcl", Solver(epochs=1)),
         "kron-td-vcl, as the benchmark runs it": learner(device, *kronecker),
         "kron-td-vcl, chunks of 6,000": learner(device, *kronecker, chunk_size=6000),

@@ -10,14 +10,15 @@ from rich.console import Console
 from rich.progress import Progress
 
 from streamvcl._commands.benchmarks import BENCHMARKS
+from streamvcl._commands.environment import Environment
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._evaluation.parallel import run_trials
 from streamvcl._evaluation.results import Evaluation
-from streamvcl._evaluation.scoring import evaluate, held_out_accuracy
+from streamvcl._evaluation.scoring import evaluate
 from streamvcl._shared.atomic import write_atomically
+from streamvcl._shared.devices import resolve_device
 
 BATCH_SIZE = 1000
-ROWS_ALONG_THE_WAY = 500  # of each test set; the final accuracy uses them all
 
 
 class Job(BaseModel, frozen=True):
@@ -25,7 +26,7 @@ class Job(BaseModel, frozen=True):
     method: str
     seed: int
     validation: bool
-    network: str | None  # one of the AlexNets, in place of the benchmark's own network
+    network: str | None  # one for images, in place of the benchmark's own network
     settings: str  # a run with other settings is not the same work
 
 
@@ -34,6 +35,7 @@ class Run(Job, frozen=True):
     task_accuracies: list[float]
     train_seconds: float
     evaluation: Evaluation
+    environment: Environment | None = None  # an older file has none
 
     @property
     def job(self) -> Job:
@@ -59,7 +61,7 @@ def plan(
             seed=seed,
             validation=validation,
             network=network,
-            settings=", ".join(map(repr, BENCHMARKS[name].tuned.of(method))),
+            settings=_written(BENCHMARKS[name].settings(method, network)),
         )
         for seed in range(seeds)
         for method in methods
@@ -115,13 +117,13 @@ def follow(
     show: Callable[[float], None] | None = None,
 ) -> Evaluation:
     """Evaluate on a stream of tasks, by the benchmarks' rule for flushing."""
-    glimpses = {f"task {i}": _head(batch) for i, batch in enumerate(stream.iter_test_sets(), 1)}
+    tests = {f"task {i}": batch for i, batch in enumerate(stream.iter_test_sets(), 1)}
     return evaluate(
         _FlushedAtBoundaries(model, stream, show),
         stream.iter_batches(min(BATCH_SIZE, checks[0])),
-        glimpses,
+        tests,
         every=checks,
-        learned_at=dict(zip(glimpses, stream.task_ends, strict=True)),
+        learned_at=dict(zip(tests, stream.task_ends, strict=True)),
         test_then_train=False,
     )
 
@@ -133,14 +135,21 @@ def _run(job: Job, show: Callable[[float], None] | None, *, data: Any, device: A
     if benchmark.is_streaming:
         stream = stream.without_boundaries()
     evaluation = follow(model, stream, stream.task_ends, show)
-    accuracies = [held_out_accuracy(model, batch) for batch in stream.iter_test_sets()]
+    accuracies = [scores[-1] for scores in evaluation.held_out.values()]
+    weights = sum(each.mean.numel() for each in model.posterior.values())
     return Run(
         **dict(job),
         final_accuracy=sum(accuracies) / len(accuracies),
         task_accuracies=accuracies,
         train_seconds=evaluation.train_seconds,
         evaluation=evaluation,
+        environment=Environment.of(resolve_device(device, weights)),
     )
+
+
+def _written(settings: dict[str, Any]) -> str:
+    """A function goes by its name, which is the same in every process."""
+    return ", ".join(f"{k}={getattr(v, '__name__', None) or repr(v)}" for k, v in settings.items())
 
 
 class _FlushedAtBoundaries:
@@ -161,11 +170,3 @@ class _FlushedAtBoundaries:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.model, name)
-
-
-def _head(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_head, value))
-    if isinstance(value, dict):
-        return {name: _head(column) for name, column in value.items()}
-    return value[:ROWS_ALONG_THE_WAY].copy()

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor, nn
 
 import streams
 from streamvcl._commands import tuned
-from streamvcl._commands.alexnets import alexnet, compact_alexnet
+from streamvcl._commands.convnets import alexnet, compact_alexnet, convnet, flip_and_shift
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._training.replay import RecentChunks
 
-ALEXNETS = {"compact-alexnet": compact_alexnet, "alexnet": alexnet}
 UNTIL_FLUSHED = 10**9  # a chunk size that leaves the cuts to the task boundaries
 
 # Final accuracy in hundredths, as (mean, two standard deviations), on: streaming permuted MNIST,
@@ -34,62 +34,83 @@ def _paper(column: int) -> dict[str, list[float]]:
     return {name: [value / 100 for value in row[column]] for name, row in _PAPER.items()}
 
 
+class Setup(NamedTuple):
+    """A network, and what goes with it."""
+
+    network: tuple[int, ...] | Callable[[int, int], nn.Module]  # given a side, and the outputs
+    tuned: tuned.Hyperparameters
+    departures: str = ""  # from the paper's protocol
+    augment: Callable[[Tensor], Tensor] | None = None
+    samples: int | None = None
+
+
+IMAGE_SETUPS = {
+    "compact-alexnet": Setup(
+        compact_alexnet, tuned.ALEXNET, "a smaller AlexNet, and fewer epochs", samples=0
+    ),
+    "alexnet": Setup(alexnet, tuned.ALEXNET, "fewer epochs", samples=0),
+    "convnet": Setup(
+        convnet, tuned.CONVNET, "another network, and augmentation", flip_and_shift, samples=0
+    ),
+}
+
+
 class Benchmark(NamedTuple):
     stream: Callable[..., Any]
-    hidden: tuple[int, ...] | None  # None for an AlexNet
+    own_setup: Setup | None  # None if it is one of `IMAGE_SETUPS`
     replay: RecentChunks
-    tuned: tuned.Hyperparameters
     paper: Mapping[str, list[float]]
     caveat: str = ""
     is_streaming: bool = False
-    samples: int | None = None
+
+    def setup(self, network: str | None = None) -> Setup:
+        return self.own_setup or IMAGE_SETUPS[network or "compact-alexnet"]
+
+    def settings(self, method: str, network: str | None = None) -> dict[str, Any]:
+        """The estimator's arguments that do not depend on the data."""
+        setup = self.setup(network)
+        chosen, solver = setup.tuned.of(method)
+        own = {"method": chosen, "solver": solver, "replay": self.replay, "samples": setup.samples}
+        return own | {"augment": setup.augment, "short_term": False, "detect_drift": False}
+
+    def network(self, stream: Any, seed: int, name: str | None = None) -> Any:
+        if isinstance(build := self.setup(name).network, tuple):
+            return build
+        side = next(stream.iter_batches(1))[0].shape[-1]
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seed)
+            return build(side, len(stream.task_ends) * stream.n_classes)
 
     def model(
-        self, method: str, stream: Any, seed: int, device: str, alexnet: str | None = None
+        self, method: str, stream: Any, seed: int, device: str, network: str | None = None
     ) -> ContinualClassifier:
-        tasks = len(stream.task_ends)
-        network: tuple[int, ...] | torch.nn.Module | None = self.hidden
-        chosen, solver = self.tuned.of(method)
-        if network is None:
-            side = next(stream.iter_batches(1))[0].shape[-1]
-            with torch.random.fork_rng([]):
-                torch.default_generator.manual_seed(seed)
-                build = ALEXNETS[alexnet or "compact-alexnet"]
-                network = build(side, tasks * stream.n_classes)
+        a_task = stream.n_samples // len(stream.task_ends)
         return ContinualClassifier(
-            network,
-            chosen,
-            chunk_size=stream.n_samples // tasks if self.is_streaming else UNTIL_FLUSHED,
-            replay=self.replay,
-            solver=solver,
-            samples=self.samples,
-            short_term=False,
-            detect_drift=False,
+            self.network(stream, seed, network),
+            chunk_size=a_task if self.is_streaming else UNTIL_FLUSHED,
             device=device,
             seed=seed,
+            **self.settings(method, network),
         )
 
 
 _WITH_BOUNDARIES = {
     "permuted-mnist-hard": Benchmark(
         streams.PermutedMNISTHard,
-        (100, 100),
+        Setup((100, 100), tuned.PERMUTED_MNIST),
         RecentChunks(chunks=2, rows=200),
-        tuned.PERMUTED_MNIST,
         _paper(1),
     ),
     "split-mnist-hard": Benchmark(
         streams.SplitMNISTHard,
-        (256, 256),
+        Setup((256, 256), tuned.SPLIT_MNIST),
         RecentChunks(chunks=1, rows=40),
-        tuned.SPLIT_MNIST,
         _paper(2),
     ),
     "split-notmnist-hard": Benchmark(
         streams.SplitNotMNISTHard,
-        (150, 150, 150, 150),
+        Setup((150, 150, 150, 150), tuned.SPLIT_NOTMNIST),
         RecentChunks(chunks=1, rows=40),
-        tuned.SPLIT_NOTMNIST,
         _paper(3),
         caveat="Not comparable: the paper uses the large notMNIST.",
     ),
@@ -97,19 +118,14 @@ _WITH_BOUNDARIES = {
         streams.SplitCIFAR100,
         None,
         RecentChunks(chunks=10, rows=200),
-        tuned.IMAGES,
         _paper(4),
-        caveat="The paper uses --network alexnet, and up to 100 epochs.",
-        samples=0,
     ),
     "tinyimagenet-10": Benchmark(
         streams.SplitTinyImageNet,
         None,
         RecentChunks(chunks=3, rows=200),
-        tuned.IMAGES,
         _paper(5),
-        caveat="The paper uses --network alexnet, up to 100 epochs, and all 100,000 images.",
-        samples=0,
+        caveat="The paper uses all 100,000 images.",
     ),
 }
 

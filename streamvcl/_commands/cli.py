@@ -135,7 +135,7 @@ def bench(
     network: Annotated[
         str | None,
         typer.Option(
-            help="For CIFAR and Tiny ImageNet: compact-alexnet or alexnet.",
+            help="For CIFAR and Tiny ImageNet: compact-alexnet, alexnet or convnet.",
             show_default="compact-alexnet",
         ),
     ] = None,
@@ -152,7 +152,7 @@ def bench(
     from streamvcl import methods
     from streamvcl._commands import report
     from streamvcl._commands.bench import plan, run_jobs
-    from streamvcl._commands.benchmarks import ALEXNETS, BENCHMARKS
+    from streamvcl._commands.benchmarks import BENCHMARKS, IMAGE_SETUPS
     from streamvcl._shared.devices import resolve_device
 
     with _reporting(ValueError):
@@ -160,8 +160,8 @@ def bench(
         choices = [*methods._OF_NETWORKS, "all"]
         names = [_choose("--method", name, choices) for name in method or ["td-vcl"]]
         names = list(methods._OF_NETWORKS if "all" in names else dict.fromkeys(names))
-        if BENCHMARKS[benchmark].hidden is None:
-            network = _choose("--network", network or "compact-alexnet", ALEXNETS)
+        if BENCHMARKS[benchmark].own_setup is None:
+            network = _choose("--network", network or "compact-alexnet", IMAGE_SETUPS)
         elif network:
             raise ValueError(f"{benchmark} has its own network, and takes no --network")
         if address is None:
@@ -178,7 +178,8 @@ def bench(
             console=console,
         )
         console.print(report.table(runs))
-        typer.echo(f"Wrote results.json, {' and '.join(report.draw(runs, out))} to {out}")
+        files = "results.json", *report.tabulate(runs, out), *report.draw(runs, out)
+        typer.echo(f"Wrote {', '.join(files)} to {out}")
 
 
 def _choose(what: str, value: str, choices: Collection[str]) -> str:

@@ -1,8 +1,11 @@
-"""A benchmark's runs as a table beside the paper's figures, and as the paper's plots."""
+"""A benchmark's runs as a table beside the paper's figures, as CSV files, and as plots."""
 
+import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import matplotlib
 import numpy as np
 from rich.table import Table
 
@@ -11,51 +14,116 @@ from streamvcl._commands.benchmarks import BENCHMARKS
 from streamvcl._evaluation.plots import Curve, plot_panels
 from streamvcl._evaluation.results import Evaluation
 
+KEYS = "benchmark", "network", "validation", "method", "seed"
+
 
 def table(runs: Sequence[Run]) -> Table:
-    name, benchmark = runs[0].benchmark, BENCHMARKS[runs[0].benchmark]
+    first, benchmark = runs[0], BENCHMARKS[runs[0].benchmark]
+    departures = benchmark.setup(first.network).departures
+    notes = [
+        "Mean ± two standard deviations over seeds.",
+        departures and f"Not the paper's protocol: {departures}.",
+        benchmark.caveat,
+    ]
     table = Table(
-        *("method", "final accuracy", "paper", "first task", "training (s)"),
-        title=f"{name} ({'validation' if runs[0].validation else 'test'} rows)",
-        caption=f"Mean ± two standard deviations over seeds. {benchmark.caveat}",
+        *("method", "final accuracy", "paper", "first task"),
+        *("forgetting", "backward transfer", "training (s)"),
+        title=_title(first),
+        caption=" ".join(filter(None, notes)),
+        padding=(0, 1, 0, 0),
+        box=None,
     )
+    for column in table.columns[:3]:
+        column.no_wrap = True
     for method, own in _by_method(runs).items():
-        finals, paper = [run.final_accuracy for run in own], benchmark.paper.get(method)
-        spread = f" ± {2 * np.std(finals, ddof=1):.3f}" if len(own) > 1 else ""
+        figures, paper = [*map(_figures, own)], benchmark.paper.get(method)
+        mean = {name: np.mean([each[name] for each in figures]) for name in figures[0]}
+        spread = _spread([run.final_accuracy for run in own])
         table.add_row(
             method,
-            f"{np.mean(finals):.3f}{spread}",
+            f"{mean['final_accuracy']:.3f}" + ("" if spread is None else f" ± {spread:.3f}"),
             f"{paper[0]:.2f} ± {paper[1]:.2f}" if paper else "",
-            f"{np.mean([run.task_accuracies[0] for run in own]):.3f}",
-            f"{np.mean([run.train_seconds for run in own]):.1f}",
+            f"{mean['first_task']:.3f}",
+            f"{mean['forgetting']:.3f}",
+            f"{mean['backward_transfer']:+.3f}",
+            f"{mean['train_seconds']:.1f}",
         )
     return table
 
 
+def tabulate(runs: Sequence[Run], out: Path) -> list[str]:
+    """Write a row for each run, and one for each point of its curves. Name the files."""
+    summary, points = [], []
+    for run in runs:
+        keys = {name: getattr(run, name) for name in KEYS}
+        summary.append(keys | _figures(run))
+        for task, scores in enumerate(run.evaluation.held_out.values(), 1):
+            curve = zip(run.evaluation.rows, scores, strict=True)
+            points += [keys | {"task": task, "rows": n, "accuracy": score} for n, score in curve]
+    files = {f"{_stem(runs[0])}.csv": summary, f"{_stem(runs[0])}-curves.csv": points}
+    for file, rows in files.items():
+        with open(out / file, "w", newline="") as opened:
+            csv.writer(opened).writerows([rows[0], *(row.values() for row in rows)])
+    return list(files)
+
+
 def draw(runs: Sequence[Run], out: Path) -> list[str]:
     """Write the average over the tasks seen so far, and a panel for each task. Name the files."""
-    name = runs[0].benchmark + "-validation" * runs[0].validation
     by_method = {m: [run.evaluation for run in own] for m, own in _by_method(runs).items()}
     averages = {
-        method: (own[0].rows, np.array([e.average_accuracy for e in own], float).mean(0))
+        method: _over_seeds(own[0].rows, [each.average_accuracy for each in own])
         for method, own in by_method.items()
     }
     tasks = {
         task: {method: since_learned(own, task) for method, own in by_method.items()}
         for task in runs[0].evaluation.held_out
     }
-    files: dict[str, Mapping[str, Mapping[str, Curve]]] = {
-        f"{name}.png": {"average over the tasks seen": averages},
-        f"{name}-tasks.png": tasks,
+    plots: dict[str, Mapping[str, Mapping[str, Curve]]] = {
+        _stem(runs[0]): {"average over the tasks seen": averages},
+        f"{_stem(runs[0])}-tasks": tasks,
     }
-    for file, panels in files.items():
-        plot_panels(panels, name).savefig(out / file)
-    return list(files)
+    ends, files = [*runs[0].evaluation.learned_at.values()], []
+    for stem, panels in plots.items():
+        figure = plot_panels(panels, _title(runs[0]), boundaries=ends)
+        for kind in ("png", "pdf"):
+            files.append(f"{stem}.{kind}")
+            with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3 fonts
+                figure.savefig(out / files[-1], dpi=200)
+    return files
 
 
 def since_learned(evaluations: Sequence[Evaluation], task: str) -> Curve:
-    rows, accuracy = evaluations[0].rows, np.mean([e.held_out[task] for e in evaluations], axis=0)
-    return rows, np.where(np.array(rows) >= evaluations[0].learned_at[task], accuracy, np.nan)
+    rows, scores = evaluations[0].rows, [each.held_out[task] for each in evaluations]
+    is_learned = np.array(rows) >= evaluations[0].learned_at[task]
+    return _over_seeds(rows, np.where(is_learned, scores, np.nan))
+
+
+def _over_seeds(rows: Sequence[int], scores: Any) -> Curve:
+    return Curve(rows, np.mean(scores, 0), _spread(scores))
+
+
+def _spread(by_seed: Any) -> Any:
+    return 2 * np.std(by_seed, 0, ddof=1) if len(by_seed) > 1 else None
+
+
+def _figures(run: Run) -> dict[str, Any]:
+    return {
+        "final_accuracy": run.final_accuracy,
+        "first_task": run.task_accuracies[0],
+        "forgetting": run.evaluation.forgetting,
+        "backward_transfer": run.evaluation.backward_transfer,
+        "train_seconds": run.train_seconds,
+    }
+
+
+def _stem(run: Run) -> str:
+    """The AlexNets' files have never had the network's name, and programs may rely on that."""
+    return run.benchmark + "-convnet" * (run.network == "convnet") + "-validation" * run.validation
+
+
+def _title(run: Run) -> str:
+    rows = "validation rows" if run.validation else "test rows"
+    return f"{run.benchmark} ({', '.join(filter(None, [run.network, rows]))})"
 
 
 def _by_method(runs: Sequence[Run]) -> dict[str, list[Run]]:

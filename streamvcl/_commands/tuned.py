@@ -69,7 +69,7 @@ _images: dict[str, Any] = {"tau": 5e-4, "smoothing": 0.8, "prior_log_variance": 
 _epochs = partial(
     Solver, learning_rate=5e-4, batch_size=96, replay_batch_size=16, curvature_rows=500
 )
-IMAGES = Hyperparameters(
+ALEXNET = Hyperparameters(
     [
         m.VCL(**_images),
         m.TDVCL(**_images, n=10),
@@ -80,4 +80,16 @@ IMAGES = Hyperparameters(
         "td-vcl": _epochs(epochs=14),
         "kron-td-vcl": _epochs(epochs=12, learning_rate=1e-3),
     },
+)
+
+_convnet: dict[str, Any] = {"tau": 1e-5, "prior_log_variance": -12}
+_ten_epochs = partial(Solver, epochs=10, learning_rate=1.5e-3, batch_size=64, curvature_rows=500)
+CONVNET = Hyperparameters(
+    [
+        m.VCL(**_convnet),
+        m.TDVCL(**_convnet, n=10, lam=0.9, smoothing=0.05),
+        m.KronTDVCL(**_convnet, n=10, smoothing=0.3),
+    ],
+    _ten_epochs(replay_batch_size=16),
+    own_solvers={"td-vcl": _ten_epochs(replay_batch_size=48)},  # it leans on the replay
 )

@@ -16,7 +16,7 @@ from streamvcl._data import augmentation, tables, vectors
 from streamvcl._data.backbone import Backbone
 from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding, T
-from streamvcl._estimators import assembly, export
+from streamvcl._estimators import assembly, convolutional, export
 from streamvcl._estimators.settings import Settings
 from streamvcl._estimators.status import Status
 from streamvcl._networks.likelihoods import Likelihood, Uncertainty
@@ -59,8 +59,11 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             arguments["categorical"] = vectors.read_classes(names)
         for name, value in arguments.items():
             setattr(self, name, value)  # where River's clone and repr look for them
-        self._checked_settings = settings = Settings.of(arguments, self._PROBLEM.solver)
+        settings = Settings.of(arguments, self._PROBLEM.solver)
         module, frozen = assembly.module(self._PROBLEM, settings), assembly.frozen(settings)
+        if module and module.for_classes and module.is_a_fresh_convnet():
+            settings = convolutional.suited(settings, arguments["solver"] is not None)
+        self._checked_settings = settings
         columns = Columns.declaring(settings.categorical or ())
         backbone = Backbone(frozen) if frozen else None
         self._encoding = Encoding(columns, targets, module, backbone=backbone)

@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Curve = tuple[Sequence[int], Any]  # row counts, and the score at each; NaN or None for none
+
+class Curve(NamedTuple):
+    rows: Sequence[int]
+    scores: Any  # at each; NaN or None for none
+    spread: Any = None  # of a band on either side
 
 
 def plot_evaluation(
@@ -17,9 +21,9 @@ def plot_evaluation(
 ) -> Figure:
     panels: dict[str, dict[str, Curve]] = {}
     if any(score is not None for score in recent) or not held_out:
-        panels["test-then-train, since the last check"] = {"": (rows, recent)}
+        panels["test-then-train, since the last check"] = {"": Curve(rows, recent)}
     if held_out:
-        panels["held-out sets"] = {name: (rows, scores) for name, scores in held_out.items()}
+        panels["held-out sets"] = {name: Curve(rows, scores) for name, scores in held_out.items()}
     return plot_panels(panels, measure=measure)
 
 
@@ -29,6 +33,7 @@ def plot_panels(
     *,
     are_tasks: bool = False,
     measure: str = "accuracy",
+    boundaries: Sequence[int] = (),
 ) -> Figure:
     """Each panel has named curves, and the last one's names make the legend."""
     columns = min(len(panels), 5)
@@ -40,13 +45,18 @@ def plot_panels(
     grid = figure.subplots(lines, columns, sharex=True, sharey=True, squeeze=False)
     for axes, (name, curves) in zip(grid.flat, panels.items(), strict=False):
         _draw(axes, curves, are_tasks)
+        for rows in boundaries:
+            axes.axvline(rows, color="0.6", linestyle=":", linewidth=0.8, zorder=0)
+        axes.grid(axis="y" if boundaries else "both", alpha=0.3)
         axes.set_title(name, fontsize="medium", parse_math=False)
     figure.supxlabel("rows seen", fontsize="medium")
     figure.supylabel(measure, fontsize="medium")
     if title:
         figure.suptitle(title, parse_math=False)
     if any(curves):
-        legend = figure.legend(axes.lines, [*curves], loc="outside right center", frameon=False)
+        legend = figure.legend(
+            axes.lines[: len(curves)], [*curves], loc="outside right center", frameon=False
+        )
         for text in legend.get_texts():
             text.set_parse_math(False)
     return figure
@@ -58,7 +68,8 @@ def _draw(axes: Axes, curves: Mapping[str, Curve], are_tasks: bool) -> None:
         colours = colormaps["viridis"](np.linspace(0, 0.9, len(curves)))
     if list(curves) == [""]:
         colours = np.array([[0.2, 0.2, 0.2, 1]])
-    for (rows, scores), colour in zip(curves.values(), colours, strict=True):
-        axes.plot(rows, np.array(scores, float), ".-", color=colour)
+    for (rows, given, spread), colour in zip(curves.values(), colours, strict=True):
+        axes.plot(rows, scores := np.array(given, float), ".-", color=colour)
+        if spread is not None:
+            axes.fill_between(rows, scores - spread, scores + spread, color=colour, alpha=0.2, lw=0)
     axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
-    axes.grid(alpha=0.3)

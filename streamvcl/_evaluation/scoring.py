@@ -100,10 +100,6 @@ def evaluate(
     return result.model_copy(update={"answered": tally.answered, **tally.figures()})
 
 
-def held_out_accuracy(model: Any, batch: tuple[Any, ...]) -> float:
-    return _tested(Adapter(model), [Item(*batch)]).held_out_score()
-
-
 def _tally(adapter: Adapter) -> Tally:
     return NumberTally() if adapter.is_regressor else ClassTally()
 

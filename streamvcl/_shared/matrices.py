@@ -95,8 +95,10 @@ def is_mostly_missing(values: int, rows: int, width: int) -> bool:
 
 def packed(x: Matrix) -> Matrix:
     """In the smallest form that loses nothing, whichever it came in."""
-    if x.shape[1] > NARROW and is_mostly_missing(int(counts(x).sum()), *x.shape):
-        return sparse(x)
+    if x.shape[1] > NARROW:
+        values = len(x.values) if isinstance(x, Sparse) else x.size - np.count_nonzero(np.isnan(x))
+        if is_mostly_missing(int(values), *x.shape):
+            return sparse(x)
     x = dense(x)
     single = x.astype(np.float32, copy=False)
     return single if single is x or np.array_equal(single, x, equal_nan=True) else x

@@ -20,7 +20,7 @@ from streamvcl._training.parts.composition import Composition
 from streamvcl._training.parts.penalties import Curvatures
 from streamvcl._training.solvers import BatchSizes
 
-JOINED_ROWS = 8192
+JOINED_ROWS = 1024  # few enough to stay in the cache
 ROWS_PER_GRADIENT = 32  # a block without factors gets one sample of curvature from each piece
 
 
@@ -76,10 +76,13 @@ class DataTerm:
             for rows, w in zip(probe.split(size), weights.split(size), strict=True)
         ]
 
-        if network.starts_with_product and not varied and self.bases[0].inputs is not None:
-            # Turning the inputs once spares turning the widest layer at every step.
-            self.x = self.x @ self.bases[0].inputs.T
-            self.bases[0] = Basis(self.bases[0].outputs)
+    def prepare_for(self, steps: int) -> None:
+        """Turn the inputs once, if that costs less than to turn the first layer twice a step."""
+        outputs, inputs = self.bases[0]
+        can_turn = self.objective.network.starts_with_product and not self.objective.varied
+        is_cheaper = len(self.objective.chunk) <= 2 * steps * self.layout[0].rows
+        if can_turn and is_cheaper and inputs is not None:
+            self.x, self.bases[0] = self.x @ inputs.T, Basis(outputs)
 
     def batches(self, count: int) -> tuple[Tensor, Tensor]:
         """The rows of each step, and their weights."""

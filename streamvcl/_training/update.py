@@ -51,6 +51,7 @@ class Fit:
         self.data = data = DataTerm(objective, solver, rng)
         epoch = max(len(objective.chunk) / solver.batch_size, 1)
         self.steps = max(math.ceil(solver.epochs * epoch), solver.min_steps)
+        data.prepare_for(self.steps)
 
         family, penalty = objective.composition.family, objective.composition.penalty
         self.start = self.anchor.eigenbasis.rotate(self.anchor.origin)

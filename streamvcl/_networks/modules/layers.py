@@ -11,7 +11,8 @@ from torch.func import functional_call
 
 from streamvcl._shared.layout import GradientFactors
 
-LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+LAYERS = (nn.Linear, *CONVOLUTIONS)
 
 Uses = list[tuple[Tensor, Tensor]]  # a layer's input and output, each time that it was called
 
@@ -41,15 +42,20 @@ class Group(NamedTuple):
     def _factors(self, a: Tensor, g: Tensor) -> GradientFactors:
         layer, a, g = self.layer, a.float(), g.float()  # the module may use autocast
         if not isinstance(layer, nn.Linear):
-            assert isinstance(layer, LAYERS)
-            # Convolving with the identity gives each position's patch, whatever the padding.
-            kernel = layer.weight.shape[1:]
-            identity = torch.eye(kernel.numel(), dtype=a.dtype, device=a.device).view(-1, *kernel)
-            values: dict[str, Any] = {"weight": identity, "bias": None}
-            patches = functional_call(layer, values, (a,))
-            a, g = patches.movedim(-len(kernel), -1), g.movedim(-len(kernel), -1)
+            assert isinstance(layer, CONVOLUTIONS)
+            axes = len(layer.kernel_size)
+            a, g = _patches(layer, a).movedim(-1 - axes, -1), g.movedim(-1 - axes, -1)
         a, g = a.reshape(-1, a.shape[-1]), g.reshape(-1, g.shape[-1])
         return GradientFactors(torch.constant_pad_nd(a, (len(self.names) - 1, 0), 1.0), g)
+
+
+def _patches(convolution: nn.Conv1d | nn.Conv2d | nn.Conv3d, a: Tensor) -> Tensor:
+    """Convolving each channel with the identity gives its patches, whatever the padding."""
+    kernel = torch.Size(convolution.kernel_size)
+    identity = torch.eye(kernel.numel(), dtype=a.dtype, device=a.device).view(-1, 1, *kernel)
+    values: dict[str, Any] = {"weight": identity, "bias": None}
+    patches = functional_call(convolution, values, (a.reshape(-1, 1, *a.shape[-len(kernel) :]),))
+    return patches.reshape(*a.shape[: -1 - len(kernel)], -1, *patches.shape[2:])
 
 
 def plain_layers(module: nn.Module) -> dict[str, Group]:

@@ -11,8 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from streamvcl._networks.modules.examination import Examination, Findings, check_kind
-from streamvcl._networks.modules.layers import Group, hidden_layer, plain_layers, recording
-from streamvcl._networks.modules.pretraining import VECTOR_FAN_IN
+from streamvcl._networks.modules.layers import (
+    CONVOLUTIONS,
+    Group,
+    hidden_layer,
+    plain_layers,
+    recording,
+)
+from streamvcl._networks.modules.pretraining import VECTOR_FAN_IN, Pretraining
 from streamvcl._networks.modules.runner import Mode, Runner, unchanged
 from streamvcl._networks.modules.statistics import gathering
 from streamvcl._networks.network import Ensemble, OutputGradient
@@ -45,6 +51,14 @@ class ModuleNetwork:
             name: p for name, p in self.module.named_parameters() if p.requires_grad
         }
         self._buffers: dict[str, Tensor] = {}
+
+    def is_a_fresh_convnet(self) -> bool:
+        """This is known before any row."""
+        convolutions = [m for m in self.module.modules() if isinstance(m, CONVOLUTIONS)]
+        if not any(p.requires_grad for layer in convolutions for p in layer.parameters()):
+            return False
+        with self.context(0):
+            return not Pretraining.of(self.module, None).layers
 
     # Its own state.
 

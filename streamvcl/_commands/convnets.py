@@ -1,7 +1,11 @@
 """The benchmarks' convolutional networks."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
+
+SHIFT = 3
 
 
 def alexnet(side: int, outputs: int) -> nn.Module:
@@ -27,6 +31,29 @@ def compact_alexnet(side: int, outputs: int) -> nn.Module:
     )
 
 
+def convnet(side: int, outputs: int) -> nn.Module:
+    """Ours: a million weights on 32 x 32 images."""
+    layers: list[nn.Module] = []
+    for inputs, channels in pairwise((3, 48, 96, 128)):
+        layers += nn.Conv2d(inputs, channels, 3, padding=1), nn.MaxPool2d(2)
+        layers += nn.GroupNorm(8, channels), nn.ReLU()
+    return _ChannelsLast(
+        *(*layers, nn.Flatten()),
+        *(nn.Linear(128 * (side // 8) ** 2, 384), nn.ReLU()),
+        nn.Linear(384, outputs),
+    )
+
+
+def flip_and_shift(images: Tensor) -> Tensor:
+    """Mirror each image or not, and move it by up to `SHIFT` pixels along each axis."""
+    side, padded = images.shape[-1], nn.functional.pad(images, [SHIFT] * 4, "reflect")
+    corners = torch.randint(2 * SHIFT + 1, (len(images), 2)).tolist()
+    moved = torch.stack(
+        [each[:, i : i + side, j : j + side] for each, (i, j) in zip(padded, corners, strict=True)]
+    )
+    return torch.where(torch.rand(len(images), 1, 1, 1) < 0.5, moved.flip(-1), moved)
+
+
 def _classifier(inputs: int, width: int, outputs: int) -> list[nn.Module]:
     return [
         nn.Flatten(),
@@ -36,9 +63,16 @@ def _classifier(inputs: int, width: int, outputs: int) -> list[nn.Module]:
     ]
 
 
-class _Quick(nn.Sequential):
-    """Pools in the quicker memory order, and multiplies in bfloat16 where the processor can."""
+class _ChannelsLast(nn.Sequential):
+    """The memory order in which pooling is quick."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.contiguous(memory_format=torch.channels_last))
+
+
+class _Quick(_ChannelsLast):
+    """Multiplies in bfloat16 where the processor can, so its results depend on the machine."""
 
     def forward(self, x: Tensor) -> Tensor:
         with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
-            return super().forward(x.contiguous(memory_format=torch.channels_last)).float()
+            return super().forward(x).float()

@@ -1,0 +1,81 @@
+"""The defaults that a fresh convolutional classifier gets."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from architectures import convolutional, digits, perceptron
+from helpers import fingerprint
+from torch import nn
+
+from streamvcl import ContinualClassifier, ContinualRegressor, PaperSolver, Solver, methods
+
+X, Y = digits()
+IMAGES = X.reshape(-1, 1, 8, 8)
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def chosen(network, estimator=ContinualClassifier, **arguments):
+    settings = estimator(network, **arguments)._checked_settings
+    return settings.composition, settings.solver
+
+
+def with_structure():
+    module = convolutional()
+    module[2].weight.data += torch.randn(16, 1, 1, 1) * torch.randn(1, 16, 3, 3)
+    return module
+
+
+def frozen():
+    module = convolutional()
+    module[:3].requires_grad_(False)
+    return module
+
+
+@pytest.mark.learns
+def test_the_weights_are_far_less_noisy_than_a_perceptrons():
+    variances = []
+    for module, rows in ((convolutional(), IMAGES), (perceptron(), X)):
+        model = ContinualClassifier(module, seed=0, short_term=False)
+        model.learn_many(rows[:300], Y[:300])
+        assert np.mean(model.predict_many(rows[-200:]) == Y[-200:]) > 0.8
+        variances.append(model.posterior["0.weight"].variance.mean())
+    assert variances[0] < variances[1] / 30
+
+
+@pytest.mark.parametrize("build", [perceptron, with_structure, frozen])
+def test_other_modules_keep_the_usual_defaults(build):
+    assert chosen(build()) == chosen(None) != chosen(convolutional())
+
+
+def test_so_does_a_regressor():
+    assert chosen(convolutional(), ContinualRegressor) == chosen(None, ContinualRegressor)
+
+
+def test_what_the_user_sets_is_kept():
+    method, solver = methods.TDVCL(tau=0.2, prior_log_variance=-5), Solver(epochs=1)
+    assert chosen(convolutional(), method=method)[0] == method.compose()
+    assert chosen(convolutional(), solver=solver)[1] == solver
+    on_paper = {"method": "vcl", "solver": PaperSolver()}
+    assert chosen(convolutional(), **on_paper) == chosen(None, **on_paper)
+
+
+def test_they_are_applied_once_however_a_model_is_copied(tmp_path):
+    model = ContinualClassifier(convolutional(), seed=0)
+    model.save(tmp_path / "model")
+    loaded = ContinualClassifier.load(tmp_path / "model", network=convolutional())
+    models = [model, model.clone(), pickle.loads(pickle.dumps(model)), loaded]
+    for each in models:
+        each.learn_many(IMAGES[:12], Y[:12])
+    assert all(fingerprint(each) == fingerprint(model) for each in models)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+def test_any_precision_and_any_number_of_axes(dtype):
+    signal = nn.Sequential(nn.Conv1d(1, 4, 3), nn.Flatten(), nn.Linear(24, 2)).to(dtype)
+    assert chosen(signal) == chosen(convolutional())
