@@ -31,6 +31,7 @@ from streamvcl._commands.benchmarks import BENCHMARKS
 
 BENCHMARK = BENCHMARKS["streaming-permuted-mnist-hard"]
 BATCH = 256
+ROUNDS = 11
 
 
 class Clock:
@@ -105,20 +106,33 @@ def show(label, ratio, note=""):
     print(f"{label:52}{ratio:7.2f}  {note}", flush=True)
 
 
+def show_rounds(label, ratios):
+    low, median, high = np.percentile(ratios, [25, 50, 75])
+    show(label, median, f"quartiles {low:.2f} and {high:.2f}, of {len(ratios)} rounds")
+
+
 def first_task(data):
     return next(streams.PermutedMNISTHard(data=data).iter_batches(60_000))
 
 
 def passes(data, device):
     stream = streams.StreamingPermutedMNISTHard(data=data)
-    kronecker = BENCHMARK.setup().tuned.of("kron-td-vcl")
+    tuned = BENCHMARK.setup().tuned
     models = {
+        "td-vcl, in haste": learner(
+            device, methods.TDVCL(n=2), Solver(epochs=0.5, curvature_rows=2000)
+        ),
         "td-vcl, one epoch": learner(device, "td-vcl", Solver(epochs=1)),
-        "td-vcl, as the benchmark runs it": learner(device, *BENCHMARK.setup().tuned.of("td-vcl")),
+        "td-vcl, as the benchmark runs it": learner(device, *tuned.of("td-vcl")),
+        "kron-td-vcl, in haste": learner(
+            device, methods.KronTDVCL(n=2, lam=0.1), Solver(epochs=1, batch_size=512)
+        ),
         "kron-td-vcl, one epoch": learner(device, "kron-td-vcl", Solver(epochs=1)),
-        "kron-td-vcl, as the benchmark runs it": learner(device, *kronecker),
-        "kron-td-vcl, chunks of 6,000": learner(device, *kronecker, chunk_size=6000),
+        "kron-td-vcl, as the benchmark runs it": learner(device, *tuned.of("kron-td-vcl")),
+        "kron-td-vcl, chunks of 6,000": learner(device, *tuned.of("kron-td-vcl"), chunk_size=6000),
     }
+    first = [next(stream.iter_batches(BATCH))]
+    race({"imports": Plain(device), "compiles": learner(device, "td-vcl", Solver())}, first)
     for name, model in models.items():
         seconds = race({"pass": Plain(device), name: model}, stream.iter_batches(8 * BATCH))
         accuracy = np.mean(
@@ -161,16 +175,12 @@ def steps(data, device):
     }
     if device != "cpu":
         contestants["captured"] = step_of(methods.TDVCL(), cuda_graph=True)
-    rounds = [[measure() for measure in contestants.values()] for _ in range(5)]
-    step = dict(zip(contestants, np.median(rounds, axis=0), strict=True))
-    show("plain step over the floor", step["plain"] / step["floor"])
-    for name in ("mean-field", "Kronecker"):
-        note = f"{step[name] / step['floor']:.2f} over the floor"
-        show(f"{name} step over the plain step", step[name] / step["plain"], note)
-    note = f"{step['n = 32'] / step['n = 2']:.2f} over n = 2, which also replays rows"
-    show("step with n = 32 over n = 1", step["n = 32"] / step["n = 1"], note)
-    if device != "cpu":
-        show("captured over eager throughput", step["mean-field"] / step["captured"])
+    rounds = [[measure() for measure in contestants.values()] for _ in range(ROUNDS)]
+    step = dict(zip(contestants, np.transpose(rounds), strict=True))
+    pairs = [("plain", "floor"), ("mean-field", "plain"), ("Kronecker", "plain")]
+    pairs += [("n = 32", "n = 1"), ("n = 32", "n = 2")]
+    for name, baseline in pairs + [("captured", "mean-field")] * (device != "cpu"):
+        show_rounds(f"step: {name} over {baseline}", step[name] / step[baseline])
 
 
 def frames(data, device):
@@ -256,11 +266,11 @@ def threads(data, device):
     X, y = first_task(data)
     for name in ("plain MLP", "td-vcl", "kron-td-vcl"):
         seconds = {1: [], 2: []}
-        for count in (1, 2) * 3:
+        for count in (1, 2) * ROUNDS:
             torch.set_num_threads(count)
             model = Plain(device) if name == "plain MLP" else learner(device, name, Solver())
             seconds[count].append(race({name: model}, [(X, y)])[name])
-        show(f"gain from a second thread: {name}", min(seconds[1]) / min(seconds[2]))
+        show_rounds(f"gain from a second thread: {name}", np.divide(seconds[1], seconds[2]))
     torch.set_num_threads(1)
 
 

@@ -10,10 +10,12 @@ from pathlib import Path
 import streams
 from streamvcl import ContinualClassifier, methods, sweep
 
+ROUNDS = 3
+
 
 def main(data):
     def stream():
-        return streams.StreamingPermutedMNISTHard(data=data, n_tasks=3, validation=True)
+        return streams.StreamingPermutedMNISTHard(data=data, n_tasks=2, validation=True)
 
     validation = {
         f"task {i}": (X[:1000], y[:1000]) for i, (X, y) in enumerate(stream().iter_test_sets())
@@ -22,16 +24,16 @@ def main(data):
         f"tau {tau}": ContinualClassifier((100, 100), methods.KronTDVCL(tau=tau))
         for tau in (0.01, 0.03, 0.1, 0.3)
     }
-    seconds, results = {}, {}
-    for workers in (1, 2):
-        started = time.perf_counter()
-        results[workers] = sweep(
-            models, lambda: stream().iter_batches(1000), validation, seeds=2, workers=workers
-        )
-        seconds[workers] = time.perf_counter() - started
-    print(results[2])
-    print("equal scores:", results[1].scores == results[2].scores)
-    print(f"two workers over serial: {seconds[2] / seconds[1]:.2f} (serial: {seconds[1]:.0f} s)")
+    for _ in range(ROUNDS):
+        seconds, scores = {}, {}
+        for workers in (1, 2):
+            started = time.perf_counter()
+            scores[workers] = sweep(
+                models, lambda: stream().iter_batches(1000), validation, seeds=2, workers=workers
+            ).scores
+            seconds[workers] = time.perf_counter() - started
+        note = f"serial: {seconds[1]:.0f} s; equal scores: {scores[1] == scores[2]}"
+        print(f"two workers over serial: {seconds[2] / seconds[1]:.2f} ({note})", flush=True)
 
 
 if __name__ == "__main__":

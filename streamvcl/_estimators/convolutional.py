@@ -11,7 +11,9 @@ from streamvcl._training.solvers import Solver
 
 PRIOR_LOG_VARIANCE = -11.0
 COOLING = 1 / 300  # of tau, or so narrow a prior would hold the weights where they start
-SOLVER = Solver(epochs=6, learning_rate=1e-3, batch_size=64, curvature_rows=500)
+SOLVER = Solver(
+    epochs=6, learning_rate=1.5e-3, batch_size=64, replay_batch_size=16, curvature_rows=500
+)
 
 
 def suited(settings: Settings, has_own_solver: bool) -> Settings:
