@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 MOVED = {
-    "_alexnets": "_commands.convnets",
+    "_alexnets": "_commands.paper.convnets",
     "_classifier": "_estimators.classifier",
     "_pipelines": "_estimators.pipelines",
     "_predictive": "_networks.likelihoods",

@@ -87,7 +87,8 @@ class TDVCL(_Variational):
     tau
         The weight of the KL against a likelihood that is summed over rows. 1 is Bayes' rule.
     prior_log_variance
-        Of every weight. By default the variance is 1 / (4 fan-in) in each layer.
+        Of every weight. By default the variance is 1 / (4 fan-in) in each layer. For a fresh
+        convnet the default is -11, and `tau` is then divided by 300: give both, or neither.
     smoothing
         The share of the uniform distribution in the labels at which curvature is measured.
 

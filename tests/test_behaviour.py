@@ -6,7 +6,7 @@ from helpers import accuracy, blobs, dicts, small, snapshot
 
 import streams
 from streamvcl import ContinualClassifier
-from streamvcl._commands.bench import follow
+from streamvcl._commands.paper.bench import follow
 
 
 def final_accuracy(stream, **arguments):

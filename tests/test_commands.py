@@ -18,9 +18,9 @@ from torchvision.datasets import mnist
 import streams
 from streams import _files
 from streamvcl import ContinualClassifier
-from streamvcl._commands import bench
-from streamvcl._commands.benchmarks import BENCHMARKS, IMAGE_SETUPS
-from streamvcl._commands.convnets import flip_and_shift
+from streamvcl._commands.paper import bench
+from streamvcl._commands.paper.benchmarks import BENCHMARKS, IMAGE_SETUPS
+from streamvcl._commands.paper.convnets import flip_and_shift
 
 
 @pytest.mark.learns
@@ -40,6 +40,7 @@ def test_bench(name, tiny, tmp_path):
     assert pdf.startswith(b"%PDF")
     assert runs[0]["environment"]["versions"]["numpy"] == np.__version__
     assert "replay=RecentChunks(chunks=2, rows=200)" in runs[0]["settings"]
+    assert "network=(100, 100)" in runs[0]["in_use"]
 
     curves = pd.read_csv(tmp_path / f"{name}-curves.csv").query(
         "method == 'online-mle' and seed == 1"
@@ -47,8 +48,12 @@ def test_bench(name, tiny, tmp_path):
     scores = curves.pivot_table("accuracy", "task", "rows").to_numpy()
     run = pd.read_csv(tmp_path / f"{name}.csv").set_index(["method", "seed"]).loc["online-mle", 1]
     assert run.final_accuracy == pytest.approx(scores[:, -1].mean())
-    assert run.backward_transfer == pytest.approx((scores[:, -1] - scores.diagonal())[:-1].mean())
-    assert run.forgetting >= -run.backward_transfer - 1e-9
+    assert run.forgetting >= 0
+    if name.startswith("streaming"):
+        assert "backward_transfer" not in run
+    else:
+        transfer = (scores[:, -1] - scores.diagonal())[:-1].mean()
+        assert run.backward_transfer == pytest.approx(transfer)
 
 
 @pytest.mark.learns

@@ -20,19 +20,23 @@ def _seed():
     torch.manual_seed(0)
 
 
+def convnet():
+    return nn.Sequential(*convolutional()[:-1], nn.Linear(256, 80), nn.ReLU(), nn.Linear(80, 10))
+
+
 def chosen(network, estimator=ContinualClassifier, **arguments):
     settings = estimator(network, **arguments)._checked_settings
     return settings.composition, settings.solver
 
 
 def with_structure():
-    module = convolutional()
+    module = convnet()
     module[2].weight.data += torch.randn(16, 1, 1, 1) * torch.randn(1, 16, 3, 3)
     return module
 
 
 def frozen():
-    module = convolutional()
+    module = convnet()
     module[:3].requires_grad_(False)
     return module
 
@@ -40,7 +44,7 @@ def frozen():
 @pytest.mark.learns
 def test_the_weights_are_far_less_noisy_than_a_perceptrons():
     variances = []
-    for module, rows in ((convolutional(), IMAGES), (perceptron(), X)):
+    for module, rows in ((convnet(), IMAGES), (perceptron(), X)):
         model = ContinualClassifier(module, seed=0, short_term=False)
         model.learn_many(rows[:300], Y[:300])
         assert np.mean(model.predict_many(rows[-200:]) == Y[-200:]) > 0.8
@@ -48,27 +52,29 @@ def test_the_weights_are_far_less_noisy_than_a_perceptrons():
     assert variances[0] < variances[1] / 30
 
 
-@pytest.mark.parametrize("build", [perceptron, with_structure, frozen])
+@pytest.mark.parametrize(
+    "build", [lambda: nn.Linear(300, 100), convolutional, with_structure, frozen]
+)
 def test_other_modules_keep_the_usual_defaults(build):
-    assert chosen(build()) == chosen(None) != chosen(convolutional())
+    assert chosen(build()) == chosen(None) != chosen(convnet())
 
 
 def test_so_does_a_regressor():
-    assert chosen(convolutional(), ContinualRegressor) == chosen(None, ContinualRegressor)
+    assert chosen(convnet(), ContinualRegressor) == chosen(None, ContinualRegressor)
 
 
 def test_what_the_user_sets_is_kept():
     method, solver = methods.TDVCL(tau=0.2, prior_log_variance=-5), Solver(epochs=1)
-    assert chosen(convolutional(), method=method)[0] == method.compose()
-    assert chosen(convolutional(), solver=solver)[1] == solver
+    assert chosen(convnet(), method=method)[0] == method.compose()
+    assert chosen(convnet(), solver=solver)[1] == solver
     on_paper = {"method": "vcl", "solver": PaperSolver()}
-    assert chosen(convolutional(), **on_paper) == chosen(None, **on_paper)
+    assert chosen(convnet(), **on_paper) == chosen(None, **on_paper)
 
 
 def test_they_are_applied_once_however_a_model_is_copied(tmp_path):
-    model = ContinualClassifier(convolutional(), seed=0)
+    model = ContinualClassifier(convnet(), seed=0)
     model.save(tmp_path / "model")
-    loaded = ContinualClassifier.load(tmp_path / "model", network=convolutional())
+    loaded = ContinualClassifier.load(tmp_path / "model", network=convnet())
     models = [model, model.clone(), pickle.loads(pickle.dumps(model)), loaded]
     for each in models:
         each.learn_many(IMAGES[:12], Y[:12])
@@ -77,5 +83,20 @@ def test_they_are_applied_once_however_a_model_is_copied(tmp_path):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
 def test_any_precision_and_any_number_of_axes(dtype):
-    signal = nn.Sequential(nn.Conv1d(1, 4, 3), nn.Flatten(), nn.Linear(24, 2)).to(dtype)
-    assert chosen(signal) == chosen(convolutional())
+    signal = nn.Sequential(nn.Conv1d(1, 4, 3), nn.Flatten(), nn.Linear(9000, 3)).to(dtype)
+    assert chosen(signal) == chosen(convnet())
+
+
+def test_weights_that_are_not_finite_are_refused_with_the_cause():
+    module = convnet()
+    module[0].weight.data[0] = torch.nan
+    with pytest.raises(ValueError, match="finite"):
+        ContinualClassifier(module).learn_many(IMAGES[:9], Y[:9])
+
+
+def test_a_convolution_may_have_hooks():
+    module = convolutional()
+    module[2].register_forward_pre_hook(lambda _, given: given[0] * torch.ones(16, 1, 1))
+    model = ContinualClassifier(module, seed=0)
+    model.learn_many(IMAGES[:20], Y[:20])
+    assert model.status.updates > 0 == model.status.failed_updates

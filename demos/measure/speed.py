@@ -27,7 +27,7 @@ from torch import nn
 import streams
 import streamvcl
 from streamvcl import ContinualClassifier, RecentChunks, Solver, methods
-from streamvcl._commands.benchmarks import BENCHMARKS
+from streamvcl._commands.paper.benchmarks import BENCHMARKS
 
 BENCHMARK = BENCHMARKS["streaming-permuted-mnist-hard"]
 BATCH = 256

@@ -150,9 +150,9 @@ def bench(
     With streaming- in front, one has no task boundaries.
     """
     from streamvcl import methods
-    from streamvcl._commands import report
-    from streamvcl._commands.bench import plan, run_jobs
-    from streamvcl._commands.benchmarks import BENCHMARKS, IMAGE_SETUPS
+    from streamvcl._commands.paper import report
+    from streamvcl._commands.paper.bench import plan, run_jobs
+    from streamvcl._commands.paper.benchmarks import BENCHMARKS, IMAGE_SETUPS
     from streamvcl._shared.devices import resolve_device
 
     with _reporting(ValueError):

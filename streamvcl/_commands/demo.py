@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.table import Table
 
 import streams
-from streamvcl._commands.bench import follow
-from streamvcl._commands.report import since_learned
+from streamvcl._commands.paper.bench import follow
+from streamvcl._commands.paper.report import since_learned
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._evaluation.plots import plot_panels
 from streamvcl._training.solvers import Solver

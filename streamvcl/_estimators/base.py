@@ -16,7 +16,7 @@ from streamvcl._data import augmentation, tables, vectors
 from streamvcl._data.backbone import Backbone
 from streamvcl._data.columns import Columns
 from streamvcl._data.encoding import Encoding, T
-from streamvcl._estimators import assembly, convolutional, export
+from streamvcl._estimators import assembly, convnet_defaults, export
 from streamvcl._estimators.settings import Settings
 from streamvcl._estimators.status import Status
 from streamvcl._networks.likelihoods import Likelihood, Uncertainty
@@ -61,8 +61,8 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             setattr(self, name, value)  # where River's clone and repr look for them
         settings = Settings.of(arguments, self._PROBLEM.solver)
         module, frozen = assembly.module(self._PROBLEM, settings), assembly.frozen(settings)
-        if module and module.for_classes and module.is_a_fresh_convnet():
-            settings = convolutional.suited(settings, arguments["solver"] is not None)
+        if module:
+            settings = convnet_defaults.applied(settings, module, arguments["solver"] is not None)
         self._checked_settings = settings
         columns = Columns.declaring(settings.categorical or ())
         backbone = Backbone(frozen) if frozen else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,8 +69,10 @@ def _draw(axes: Axes, curves: Mapping[str, Curve], are_tasks: bool) -> None:
         colours = colormaps["viridis"](np.linspace(0, 0.9, len(curves)))
     if list(curves) == [""]:
         colours = np.array([[0.2, 0.2, 0.2, 1]])
-    for (rows, given, spread), colour in zip(curves.values(), colours, strict=True):
-        axes.plot(rows, scores := np.array(given, float), ".-", color=colour)
+    marks = cycle("." if are_tasks or len(curves) == 1 else "os^vDx+")  # for print in grey
+    for (rows, given, spread), colour, mark in zip(curves.values(), colours, marks, strict=False):
+        size = 6 if mark == "." else 3.5
+        axes.plot(rows, scores := np.array(given, float), marker=mark, ms=size, color=colour)
         if spread is not None:
             axes.fill_between(rows, scores - spread, scores + spread, color=colour, alpha=0.2, lw=0)
     axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))

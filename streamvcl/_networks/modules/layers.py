@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
 from streamvcl._shared.layout import GradientFactors
 
@@ -53,8 +52,8 @@ def _patches(convolution: nn.Conv1d | nn.Conv2d | nn.Conv3d, a: Tensor) -> Tenso
     """Convolving each channel with the identity gives its patches, whatever the padding."""
     kernel = torch.Size(convolution.kernel_size)
     identity = torch.eye(kernel.numel(), dtype=a.dtype, device=a.device).view(-1, 1, *kernel)
-    values: dict[str, Any] = {"weight": identity, "bias": None}
-    patches = functional_call(convolution, values, (a.reshape(-1, 1, *a.shape[-len(kernel) :]),))
+    channels = a.reshape(-1, 1, *a.shape[-len(kernel) :])
+    patches = convolution._conv_forward(channels, identity, None)  # not through the user's hooks
     return patches.reshape(*a.shape[: -1 - len(kernel)], -1, *patches.shape[2:])
 
 

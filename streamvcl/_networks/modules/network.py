@@ -57,8 +57,9 @@ class ModuleNetwork:
         convolutions = [m for m in self.module.modules() if isinstance(m, CONVOLUTIONS)]
         if not any(p.requires_grad for layer in convolutions for p in layer.parameters()):
             return False
+        is_finite = all(p.isfinite().all() for p in self.module.parameters())  # or a row will tell
         with self.context(0):
-            return not Pretraining.of(self.module, None).layers
+            return is_finite and not Pretraining.of(self.module, None).layers
 
     # Its own state.
 
@@ -92,6 +93,8 @@ class ModuleNetwork:
     # For the screening of rows.
 
     def examine(self, row: np.ndarray, given: str) -> None:
+        if names := [name for name, p in self.parameters.items() if p.isnan().any()]:
+            raise ValueError(f"network has weights that are not finite, in {names[0]!r}")
         with self.context(0):
             examination = Examination(self.runner, torch.tensor(row, device=self.device))
             self.adopt(examination.findings(getattr(torch, given), self.for_classes))

@@ -1,6 +1,7 @@
 """Posterior families: the prior, the form of the precision, and how weights are drawn."""
 
 import math
+from typing import Self
 
 import numpy as np
 import torch
@@ -20,6 +21,10 @@ class Family(Part):
     def prior_precision(self, layout: Layout) -> list[float]:
         """Of each block's weights."""
         raise NotImplementedError
+
+    def narrowed(self, log_variance: float) -> Self:
+        """With this prior in place of the default one, if it has that. Otherwise itself."""
+        return self
 
     def zero_curvature(self, block: Block, like: Tensor) -> Curvature:
         return Diagonal.zero(block, like)
@@ -42,6 +47,11 @@ class _Gaussian(Family):
         if self.prior_log_variance is None:
             return [block.fan_in / PRIOR_VARIANCE for block in layout]
         return [math.exp(-self.prior_log_variance)] * len(layout)
+
+    def narrowed(self, log_variance: float) -> Self:
+        if self.prior_log_variance is not None:
+            return self
+        return self.model_copy(update={"prior_log_variance": log_variance})
 
 
 class MeanField(_Gaussian):

@@ -54,6 +54,10 @@ class Penalty(Part):
         """What it must be if no row is replayed."""
         return self
 
+    def cooled(self, share: float) -> Self:
+        """With this share of its temperature, if it has one."""
+        return self
+
     def on_paper(
         self, anchor: Anchor, total_weight: float, batch_size: int, t: int
     ) -> PaperPenalty:
@@ -118,6 +122,9 @@ class KL(_Windowed):
     @property
     def weight(self) -> float:
         return self.tau
+
+    def cooled(self, share: float) -> Self:
+        return self.model_copy(update={"tau": share * self.tau})
 
     def curvature(self, past: Curvatures, plus_rows: PlusRows) -> Curvatures:
         return plus_rows(past, strength=1.0, smoothing=self.smoothing)

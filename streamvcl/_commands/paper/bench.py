@@ -9,14 +9,13 @@ from pydantic import BaseModel, ValidationError
 from rich.console import Console
 from rich.progress import Progress
 
-from streamvcl._commands.benchmarks import BENCHMARKS
-from streamvcl._commands.environment import Environment
+from streamvcl._commands.paper.benchmarks import BENCHMARKS
+from streamvcl._commands.paper.environment import Environment
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._evaluation.parallel import run_trials
 from streamvcl._evaluation.results import Evaluation
 from streamvcl._evaluation.scoring import evaluate
 from streamvcl._shared.atomic import write_atomically
-from streamvcl._shared.devices import resolve_device
 
 BATCH_SIZE = 1000
 
@@ -35,7 +34,9 @@ class Run(Job, frozen=True):
     task_accuracies: list[float]
     train_seconds: float
     evaluation: Evaluation
-    environment: Environment | None = None  # an older file has none
+    # An older file has neither of these.
+    in_use: str | None = None  # what the settings came to, on this stream and network
+    environment: Environment | None = None
 
     @property
     def job(self) -> Job:
@@ -136,14 +137,17 @@ def _run(job: Job, show: Callable[[float], None] | None, *, data: Any, device: A
         stream = stream.without_boundaries()
     evaluation = follow(model, stream, stream.task_ends, show)
     accuracies = [scores[-1] for scores in evaluation.held_out.values()]
-    weights = sum(each.mean.numel() for each in model.posterior.values())
+    in_use = {"network": model.network, "chunk_size": model._checked_settings.chunk_size}
+    snapshot = model._engine.answering
+    assert snapshot
     return Run(
         **dict(job),
         final_accuracy=sum(accuracies) / len(accuracies),
         task_accuracies=accuracies,
         train_seconds=evaluation.train_seconds,
         evaluation=evaluation,
-        environment=Environment.of(resolve_device(device, weights)),
+        in_use=_written(in_use | dict(model._checked_settings.composition)),
+        environment=Environment.of(snapshot.window[0].mean.device),
     )
 
 

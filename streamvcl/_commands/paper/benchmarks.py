@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 import streams
-from streamvcl._commands import tuned
-from streamvcl._commands.convnets import alexnet, compact_alexnet, convnet, flip_and_shift
+from streamvcl._commands.paper import tuned
+from streamvcl._commands.paper.convnets import alexnet, compact_alexnet, convnet, flip_and_shift
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._training.replay import RecentChunks
 
@@ -131,7 +131,7 @@ _WITH_BOUNDARIES = {
 
 BENCHMARKS = _WITH_BOUNDARIES | {
     f"streaming-{name}": benchmark._replace(
-        is_streaming=True, paper=_paper(0) if name == "permuted-mnist-hard" else {}, caveat=""
+        is_streaming=True, paper=_paper(0) if name == "permuted-mnist-hard" else {}
     )
     for name, benchmark in _WITH_BOUNDARIES.items()
 }

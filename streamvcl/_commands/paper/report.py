@@ -7,10 +7,10 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from rich.table import Table
+from rich.table import Column, Table
 
-from streamvcl._commands.bench import Run
-from streamvcl._commands.benchmarks import BENCHMARKS
+from streamvcl._commands.paper.bench import Run
+from streamvcl._commands.paper.benchmarks import BENCHMARKS
 from streamvcl._evaluation.plots import Curve, plot_panels
 from streamvcl._evaluation.results import Evaluation
 
@@ -20,21 +20,15 @@ KEYS = "benchmark", "network", "validation", "method", "seed"
 def table(runs: Sequence[Run]) -> Table:
     first, benchmark = runs[0], BENCHMARKS[runs[0].benchmark]
     departures = benchmark.setup(first.network).departures
-    notes = [
-        "Mean ± two standard deviations over seeds.",
-        departures and f"Not the paper's protocol: {departures}.",
-        benchmark.caveat,
-    ]
+    notes = [departures and f"Not the paper's protocol: {departures}.", benchmark.caveat]
+    names = "method", "final\naccuracy", "paper", "first\ntask", "forgetting", "backward\ntransfer"
     table = Table(
-        *("method", "final accuracy", "paper", "first task"),
-        *("forgetting", "backward transfer", "training (s)"),
-        title=_title(first),
+        *(Column(name, no_wrap=True) for name in (*names, "training\n(s)")),
+        title=_title(runs),
         caption=" ".join(filter(None, notes)),
         padding=(0, 1, 0, 0),
         box=None,
     )
-    for column in table.columns[:3]:
-        column.no_wrap = True
     for method, own in _by_method(runs).items():
         figures, paper = [*map(_figures, own)], benchmark.paper.get(method)
         mean = {name: np.mean([each[name] for each in figures]) for name in figures[0]}
@@ -45,7 +39,7 @@ def table(runs: Sequence[Run]) -> Table:
             f"{paper[0]:.2f} ± {paper[1]:.2f}" if paper else "",
             f"{mean['first_task']:.3f}",
             f"{mean['forgetting']:.3f}",
-            f"{mean['backward_transfer']:+.3f}",
+            "" if benchmark.is_streaming else f"{mean['backward_transfer']:+.3f}",
             f"{mean['train_seconds']:.1f}",
         )
     return table
@@ -79,12 +73,14 @@ def draw(runs: Sequence[Run], out: Path) -> list[str]:
         for task in runs[0].evaluation.held_out
     }
     plots: dict[str, Mapping[str, Mapping[str, Curve]]] = {
-        _stem(runs[0]): {"average over the tasks seen": averages},
+        _stem(runs[0]): {"": averages},
         f"{_stem(runs[0])}-tasks": tasks,
     }
     ends, files = [*runs[0].evaluation.learned_at.values()], []
     for stem, panels in plots.items():
-        figure = plot_panels(panels, _title(runs[0]), boundaries=ends)
+        measure = "accuracy" if panels is tasks else "mean accuracy on the tasks seen"
+        figure = plot_panels(panels, _title(runs), measure=measure, boundaries=ends)
+        figure.set_figwidth(min(figure.get_figwidth(), 10))  # or a page would shrink its text
         for kind in ("png", "pdf"):
             files.append(f"{stem}.{kind}")
             with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3 fonts
@@ -107,23 +103,27 @@ def _spread(by_seed: Any) -> Any:
 
 
 def _figures(run: Run) -> dict[str, Any]:
+    """A stream has no backward transfer: a task's last rows are still pending when it ends."""
+    transfer = {"backward_transfer": run.evaluation.backward_transfer}
     return {
         "final_accuracy": run.final_accuracy,
         "first_task": run.task_accuracies[0],
         "forgetting": run.evaluation.forgetting,
-        "backward_transfer": run.evaluation.backward_transfer,
+        **({} if BENCHMARKS[run.benchmark].is_streaming else transfer),
         "train_seconds": run.train_seconds,
     }
 
 
 def _stem(run: Run) -> str:
-    """The AlexNets' files have never had the network's name, and programs may rely on that."""
+    """Programs expect an AlexNet's plots under the benchmark's name alone."""
     return run.benchmark + "-convnet" * (run.network == "convnet") + "-validation" * run.validation
 
 
-def _title(run: Run) -> str:
+def _title(runs: Sequence[Run]) -> str:
+    run, seeds = runs[0], len({each.seed for each in runs})
     rows = "validation rows" if run.validation else "test rows"
-    return f"{run.benchmark} ({', '.join(filter(None, [run.network, rows]))})"
+    over = f"mean ± 2 sd of {seeds} seeds" if seeds > 1 else "one seed"
+    return f"{run.benchmark} ({', '.join(filter(None, [run.network, rows, over]))})"
 
 
 def _by_method(runs: Sequence[Run]) -> dict[str, list[Run]]:

@@ -1,0 +1,1 @@
+"""The paper's benchmarks: their settings, runs and reports."""
