@@ -48,7 +48,8 @@ def test_bench(name, tiny, tmp_path):
     scores = curves.pivot_table("accuracy", "task", "rows").to_numpy()
     run = pd.read_csv(tmp_path / f"{name}.csv").set_index(["method", "seed"]).loc["online-mle", 1]
     assert run.final_accuracy == pytest.approx(scores[:, -1].mean())
-    assert run.forgetting >= 0
+    losses = [task[i:-1].max() - task[-1] for i, task in enumerate(scores[:-1])]
+    assert run.forgetting == pytest.approx(np.mean(losses))
     if name.startswith("streaming"):
         assert "backward_transfer" not in run
     else:
