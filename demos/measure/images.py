@@ -1,6 +1,6 @@
 """CIFAR100-10 with the convnet: what `streamvcl bench` does not measure.
 
-python demos/measure/images.py DATA [joint] [defaults] [--seed 0]
+python demos/measure/images.py DATA [joint] [defaults] [forms] [--seed 0]
 
 `joint` runs the benchmark's kron-td-vcl, which takes turns with a plain PyTorch loop. That has the
 same module, augmentation, batches and epochs, but all ten tasks at once.
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from speed import Clock
+from speed import ROUNDS, Clock, show_rounds
 from torch import nn
 
 import streams
@@ -83,8 +83,24 @@ def defaults(stream, seed):
     print(f"defaults: {np.mean(final):.3f} in {clock.seconds:.0f} s; by task: {np.round(final, 2)}")
 
 
+def forms(stream, seed):
+    """A forward and backward pass of the convnet in other forms, over the benchmark's."""
+    X = torch.from_numpy(next(stream.iter_batches(64))[0])
+    own = BENCHMARK.network(stream, seed, "convnet")
+    networks = {"own": own, "channels first": nn.Sequential(*own), "compiled": torch.compile(own)}
+    seconds = {name: [] for name in networks}
+    for _ in range(1 + ROUNDS):  # the first one compiles
+        for name, network in networks.items():
+            with Clock() as clock:
+                for _ in range(3):
+                    network(X).sum().backward()
+            seconds[name].append(clock.seconds)
+    for name in [*networks][1:]:
+        show_rounds(name, np.divide(seconds[name], seconds["own"])[1:])
+
+
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (joint, defaults)}
+    sections = {f.__name__: f for f in (joint, defaults, forms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))

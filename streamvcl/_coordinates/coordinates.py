@@ -117,9 +117,9 @@ class Coordinates:
         """With the inputs' squared norm averaged over these rows and so many `past` ones."""
         inputs = self.read(x)[0]
         values = inputs.values[None] if isinstance(inputs, Sparse) else inputs
-        newest = (np.nan_to_num(values).clip(-LARGEST_COUNTED, LARGEST_COUNTED) ** 2).sum(
-            1
-        ).sum() / len(x)
+        squares = values.clip(-LARGEST_COUNTED, LARGEST_COUNTED)
+        np.fmax(np.square(squares, out=squares), 0, out=squares)  # NaN counts as 0
+        newest = squares.sum(1).sum() / len(x)
         norm = (past * self.summary.squared_norm + len(x) * float(newest)) / (past + len(x))
         return replace(self, summary=self.summary._replace(squared_norm=norm))
 
