@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 
 FEWEST_WEIGHTS_FOR_CUDA = 20_000  # below this a step is all overhead, of which a GPU has more
@@ -39,3 +40,13 @@ def moved(value: Any, device: torch.device) -> Any:
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(moved(item, device) for item in value)
     return value.to(device) if isinstance(value, torch.Tensor) else value
+
+
+def large_like(rows: torch.Tensor, count: int) -> torch.Tensor:
+    """Room for `count` such rows. NumPy's huge pages are four times quicker to touch first."""
+    if not rows.is_cpu:
+        return rows.new_empty(count, *rows.shape[1:])
+    size = count * rows[0].nbytes
+    memory = torch.from_numpy(np.empty(size + 64, np.uint8))
+    start = -memory.data_ptr() % 64  # as torch aligns it: a product's last bits depend on that
+    return memory[start : start + size].view(rows.dtype).view(count, *rows.shape[1:])

@@ -12,6 +12,7 @@ from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.network import Network
 from streamvcl._posteriors.anchor import Anchor
 from streamvcl._posteriors.curvature import Basis
+from streamvcl._shared.devices import large_like
 from streamvcl._shared.layout import pad, split
 from streamvcl._shared.matrices import Matrix, Sparse
 from streamvcl._shared.rows import Rows
@@ -82,7 +83,8 @@ class DataTerm:
         can_turn = self.objective.network.starts_with_product and not self.objective.varied
         is_cheaper = len(self.objective.chunk) <= 2 * steps * self.layout[0].rows
         if can_turn and is_cheaper and inputs is not None:
-            self.x, self.bases[0] = self.x @ inputs.T, Basis(outputs)
+            self.x = torch.mm(self.x, inputs.T, out=large_like(self.x, len(self.x)))
+            self.bases[0] = Basis(outputs)
 
     def batches(self, count: int) -> tuple[Tensor, Tensor]:
         """The rows of each step, and their weights."""
@@ -157,7 +159,7 @@ def _inputs(network: Network, chunk: Rows, replayed: Rows, device: torch.device)
         return network.inputs(Rows.join([chunk, replayed]).x, device)
     tail = network.inputs(Rows.join([chunk[-JOINED_ROWS:], replayed]).x, device)
     head = chunk.x[:-JOINED_ROWS]
-    x = tail.new_empty(len(head) + len(tail), *tail.shape[1:])
+    x = large_like(tail, len(head) + len(tail))
     x[len(head) :] = tail
     for start in range(0, len(head), JOINED_ROWS):
         part = network.inputs(head[start : start + JOINED_ROWS], device)
