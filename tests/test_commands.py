@@ -105,6 +105,7 @@ def test_each_image_gets_its_own_flip_and_shift():
     assert {*zip(lines.tolist(), columns.tolist(), strict=True)} == {*expected}
 
 
+@pytest.mark.exhaustive
 def test_bench_resumes_without_repeating_finished_runs(tiny, tmp_path, monkeypatch):
     started, run = [], bench._run
 

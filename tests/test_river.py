@@ -47,6 +47,7 @@ def lower_score(model, **options):
     return min(on_the_stream, np.mean(answers == y))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_check_estimator_with_the_defaults(estimator):
     model = estimator()
