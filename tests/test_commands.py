@@ -48,11 +48,12 @@ def test_bench(name, tiny, tmp_path):
     scores = curves.pivot_table("accuracy", "task", "rows").to_numpy()
     run = pd.read_csv(tmp_path / f"{name}.csv").set_index(["method", "seed"]).loc["online-mle", 1]
     assert run.final_accuracy == pytest.approx(scores[:, -1].mean())
-    losses = [task[i:-1].max() - task[-1] for i, task in enumerate(scores[:-1])]
-    assert run.forgetting == pytest.approx(np.mean(losses))
     if name.startswith("streaming"):
+        assert run.forgetting == pytest.approx((scores.max(1) - scores[:, -1])[:-1].mean())
         assert "backward_transfer" not in run
     else:
+        losses = [task[i:-1].max() - task[-1] for i, task in enumerate(scores[:-1])]
+        assert run.forgetting == pytest.approx(np.mean(losses))
         transfer = (scores[:, -1] - scores.diagonal())[:-1].mean()
         assert run.backward_transfer == pytest.approx(transfer)
 

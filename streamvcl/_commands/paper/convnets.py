@@ -32,14 +32,14 @@ def compact_alexnet(side: int, outputs: int) -> nn.Module:
 
 
 def convnet(side: int, outputs: int) -> nn.Module:
-    """Ours: a million weights on 32 x 32 images."""
-    layers: list[nn.Module] = []
+    """Ours: a million weights. It shrinks larger images to 32 x 32."""
+    layers: list[nn.Module] = [nn.AvgPool2d(side // 32)] if side > 32 else []
     for inputs, channels in pairwise((3, 48, 96, 128)):
         layers += nn.Conv2d(inputs, channels, 3, padding=1), nn.MaxPool2d(2)
         layers += nn.GroupNorm(8, channels), nn.ReLU()
     return _ChannelsLast(
         *(*layers, nn.Flatten()),
-        *(nn.Linear(128 * (side // 8) ** 2, 384), nn.ReLU()),
+        *(nn.Linear(128 * 4 * 4, 384), nn.ReLU()),
         nn.Linear(384, outputs),
     )
 

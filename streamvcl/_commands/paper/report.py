@@ -103,15 +103,17 @@ def _spread(by_seed: Any) -> Any:
 
 
 def _figures(run: Run) -> dict[str, Any]:
-    """A stream has no backward transfer: a task's last rows are still pending when it ends."""
-    transfer = {"backward_transfer": run.evaluation.backward_transfer}
-    return {
-        "final_accuracy": run.final_accuracy,
-        "first_task": run.task_accuracies[0],
-        "forgetting": run.evaluation.forgetting,
-        **({} if BENCHMARKS[run.benchmark].is_streaming else transfer),
-        "train_seconds": run.train_seconds,
+    evaluation = run.evaluation
+    changes = {
+        "forgetting": evaluation.forgetting,
+        "backward_transfer": evaluation.backward_transfer,
     }
+    if BENCHMARKS[run.benchmark].is_streaming:
+        # A task's rows may still be pending when it ends, so its best may be its last score.
+        *earlier, _ = evaluation.held_out.values()
+        changes = {"forgetting": float(np.mean([max(scores) - scores[-1] for scores in earlier]))}
+    accuracies = {"final_accuracy": run.final_accuracy, "first_task": run.task_accuracies[0]}
+    return accuracies | changes | {"train_seconds": run.train_seconds}
 
 
 def _stem(run: Run) -> str:
