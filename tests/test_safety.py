@@ -174,10 +174,19 @@ def test_memory_usage_counts_the_tensors():
     assert model._raw_memory_usage == pytest.approx(2 * 4 * 1000 * 1000, rel=0.02)
 
 
-def test_a_chunk_moved_in_slices_is_learned_alike(monkeypatch):
-    whole = trained()
-    monkeypatch.setattr("streamvcl._training.objective.JOINED_ROWS", 3)
-    assert fingerprint(trained()) == fingerprint(whole)
+@pytest.mark.learns
+@pytest.mark.parametrize(("method", "rounding"), [("td-vcl", 0), ("kron-td-vcl", 1e-3)])
+def test_a_chunk_too_large_to_copy_is_learned_alike(monkeypatch, method, rounding):
+    def means():
+        model = small(method=method, chunk_size=100, solver=Solver(min_steps=30))
+        model.learn_many(*blobs(400))
+        return snapshot(model).window[0].mean
+
+    whole = means()
+    monkeypatch.setattr("streamvcl._training.inputs.LARGE", 0)
+    monkeypatch.setattr("streamvcl._training.inputs.SLICE", 50)
+    assert whole[-3:].any()
+    assert (means() - whole).abs().max() <= rounding
 
 
 @pytest.mark.learns

@@ -117,9 +117,8 @@ class Coordinates:
         """With the inputs' squared norm averaged over these rows and so many `past` ones."""
         inputs = self.read(x)[0]
         values = inputs.values[None] if isinstance(inputs, Sparse) else inputs
-        squares = values.clip(-LARGEST_COUNTED, LARGEST_COUNTED)
-        np.fmax(np.square(squares, out=squares), 0, out=squares)  # NaN counts as 0
-        newest = squares.sum(1).sum() / len(x)
+        slices = np.array_split(values, 1 + len(values) // 1024)  # to spare a whole copy
+        newest = np.concatenate([*map(_squared_norms, slices)]).sum() / len(x)
         norm = (past * self.summary.squared_norm + len(x) * float(newest)) / (past + len(x))
         return replace(self, summary=self.summary._replace(squared_norm=norm))
 
@@ -135,6 +134,11 @@ class Coordinates:
     @cached_property
     def lookup(self) -> Lookup:
         return self.inputs.lookup(resized(self.zeros, self.features) / max(self.rows, 1))
+
+
+def _squared_norms(rows: np.ndarray) -> np.ndarray:
+    squares = rows.clip(-LARGEST_COUNTED, LARGEST_COUNTED)
+    return np.fmax(np.square(squares, out=squares), 0, out=squares).sum(1)  # NaN counts as 0
 
 
 def _cycles(slot: int) -> Inputs:

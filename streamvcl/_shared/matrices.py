@@ -74,7 +74,7 @@ def counts(x: Matrix) -> np.ndarray:
     if isinstance(x, Sparse):
         return np.bincount(x.columns, minlength=x.width)
     missing = np.isnan(x)
-    return len(x) - (missing.sum(0) if missing.any() else np.zeros(x.shape[1], np.int64))
+    return len(x) - missing[missing.any(1)].sum(0)
 
 
 def dense(x: Matrix, missing: float = np.nan) -> np.ndarray:

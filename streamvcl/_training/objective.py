@@ -12,16 +12,15 @@ from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.network import Network
 from streamvcl._posteriors.anchor import Anchor
 from streamvcl._posteriors.curvature import Basis
-from streamvcl._shared.devices import large_like
 from streamvcl._shared.layout import pad, split
-from streamvcl._shared.matrices import Matrix, Sparse
+from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
 from streamvcl._training.batches import draw
+from streamvcl._training.inputs import Inputs
 from streamvcl._training.parts.composition import Composition
 from streamvcl._training.parts.penalties import Curvatures
 from streamvcl._training.solvers import BatchSizes
 
-JOINED_ROWS = 1024  # few enough to stay in the cache
 ROWS_PER_GRADIENT = 32  # a block without factors gets one sample of curvature from each piece
 
 
@@ -44,10 +43,7 @@ class Objective(NamedTuple):
 
 
 class DataTerm:
-    """The objective's sum over rows, divided by their total weight.
-
-    Unless they are augmented, the rows move to the device once, and nothing here waits for it.
-    """
+    """The objective's sum over rows, divided by their total weight."""
 
     def __init__(self, objective: Objective, solver: BatchSizes, rng: np.random.Generator) -> None:
         self.objective, self.solver, self.rng = objective, solver, rng
@@ -55,10 +51,7 @@ class DataTerm:
         self.layout, self.device = anchor.eigenbasis.layout, anchor.origin.device
         self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
         self.bases = list(anchor.eigenbasis.bases)
-        if varied:
-            self.raw = Rows.join([chunk, replayed]).x
-        else:
-            self.x = _inputs(network, chunk, replayed, self.device)
+        self.x = Inputs(network, chunk.x, replayed.x, self.device, varied, rng)
         targets = np.concatenate([likelihood.targets(chunk), likelihood.targets(replayed)])
         self.y = torch.from_numpy(targets).to(self.device)
 
@@ -73,7 +66,7 @@ class DataTerm:
         has_factors = all(block.is_layer for block in self.layout)
         size = 2 * solver.batch_size if has_factors else ROWS_PER_GRADIENT
         self.probe = [
-            (self._batch(rows), rows, w)
+            (self.x[rows], rows, w)
             for rows, w in zip(probe.split(size), weights.split(size), strict=True)
         ]
 
@@ -83,7 +76,7 @@ class DataTerm:
         can_turn = self.objective.network.starts_with_product and not self.objective.varied
         is_cheaper = len(self.objective.chunk) <= 2 * steps * self.layout[0].rows
         if can_turn and is_cheaper and inputs is not None:
-            self.x = torch.mm(self.x, inputs.T, out=large_like(self.x, len(self.x)))
+            self.x.turn(inputs)
             self.bases[0] = Basis(outputs)
 
     def batches(self, count: int) -> tuple[Tensor, Tensor]:
@@ -95,7 +88,7 @@ class DataTerm:
         network, likelihood, y = self.objective.network, self.objective.likelihood, self.y[rows]
         network.gradient(
             [basis.unrotate(block) for basis, block in zip(self.bases, at, strict=True)],
-            self._batch(rows),
+            self.x[rows],
             lambda outputs: likelihood.gradient(self._shifted(outputs, rows), y).mul_(
                 weights[:, None]
             ),
@@ -135,12 +128,6 @@ class DataTerm:
             past = tuple(block.plus(*each) for block, each in zip(past, factors, strict=True))
         return past
 
-    def _batch(self, rows: Tensor) -> Tensor:
-        if (varied := self.objective.varied) is None:
-            return self.x.index_select(0, rows)
-        x = varied(self.raw[rows.cpu().numpy()], int(self.rng.integers(2**63)))
-        return self.objective.network.inputs(x, self.device)
-
     def _shifted(self, outputs: Tensor, rows: Tensor) -> Tensor:
         if self.shifts is None:
             return outputs
@@ -151,17 +138,3 @@ class DataTerm:
         rows, weights = draw(chunk, replayed, count, (size, replay_size), self.rng)
         weights /= self.total_weight
         return torch.from_numpy(rows).to(self.device), torch.from_numpy(weights).to(self.device)
-
-
-def _inputs(network: Network, chunk: Rows, replayed: Rows, device: torch.device) -> Tensor:
-    """The chunk's rows, then the replayed. A large chunk goes in slices, to spare a whole copy."""
-    if len(chunk) <= JOINED_ROWS or isinstance(chunk.x, Sparse):
-        return network.inputs(Rows.join([chunk, replayed]).x, device)
-    tail = network.inputs(Rows.join([chunk[-JOINED_ROWS:], replayed]).x, device)
-    head = chunk.x[:-JOINED_ROWS]
-    x = large_like(tail, len(head) + len(tail))
-    x[len(head) :] = tail
-    for start in range(0, len(head), JOINED_ROWS):
-        part = network.inputs(head[start : start + JOINED_ROWS], device)
-        x[start : start + len(part)] = part
-    return x
