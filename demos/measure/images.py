@@ -88,6 +88,7 @@ def forms(stream, seed):
     X = torch.from_numpy(next(stream.iter_batches(64))[0])
     own = BENCHMARK.network(stream, seed, "convnet")
     networks = {"own": own, "channels first": nn.Sequential(*own), "compiled": torch.compile(own)}
+    networks["bfloat16"] = torch.autocast("cpu")(own.forward)
     seconds = {name: [] for name in networks}
     for _ in range(1 + ROUNDS):  # the first one compiles
         for name, network in networks.items():

@@ -77,6 +77,24 @@ class Floor(Plain):
             _ = out.T @ deep, by_deep.T @ hidden, by_hidden.T @ x
 
 
+class Rounded:
+    """A model that learns with torch's switch for products in bfloat16 turned on."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def learn_many(self, X, y):
+        self._call(self.model.learn_many, X, y)
+
+    def flush(self):
+        self._call(getattr(self.model, "flush", int))
+
+    def _call(self, method, *arguments):
+        torch.set_float32_matmul_precision("medium")
+        method(*arguments)
+        torch.set_float32_matmul_precision("highest")
+
+
 def batches(X, y, device):
     return zip(*(torch.from_numpy(a).to(device).split(BATCH) for a in (X, y)), strict=True)
 
@@ -115,6 +133,10 @@ def first_task(data):
     return next(streams.PermutedMNISTHard(data=data).iter_batches(60_000))
 
 
+def accuracy(model, stream):
+    return np.mean([np.mean(model.predict_many(X) == y) for X, y in stream.iter_test_sets()])
+
+
 def passes(data, device):
     stream = streams.StreamingPermutedMNISTHard(data=data)
     tuned = BENCHMARK.setup().tuned
@@ -135,13 +157,26 @@ def passes(data, device):
     race({"imports": Plain(device), "compiles": learner(device, "td-vcl", Solver())}, first)
     for name, model in models.items():
         seconds = race({"pass": Plain(device), name: model}, stream.iter_batches(8 * BATCH))
-        accuracy = np.mean(
-            [np.mean(model.predict_many(X) == y) for X, y in stream.iter_test_sets()]
-        )
-        note = f"accuracy {accuracy:.3f}; a pass took {seconds['pass']:.1f} s"
+        note = f"accuracy {accuracy(model, stream):.3f}; a pass took {seconds['pass']:.1f} s"
         show(f"passes: {name}", seconds[name] / seconds["pass"], note)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # Linux counts in KiB
     show("peak resident memory so far, in GiB", peak)
+
+
+def bfloat16(data, device):
+    """It changes nothing on a processor without such products."""
+    stream = streams.StreamingPermutedMNISTHard(data=data)
+    race({"compiles": learner(device, "td-vcl", Solver())}, [next(stream.iter_batches(BATCH))])
+    for name in ("plain MLP", "td-vcl", "kron-td-vcl"):
+        pair = [
+            Plain(device)
+            if name == "plain MLP"
+            else learner(device, *BENCHMARK.setup().tuned.of(name))
+            for _ in range(2)
+        ]
+        seconds = race({32: pair[0], 16: Rounded(pair[1])}, stream.iter_batches(8 * BATCH))
+        scores = [] if name == "plain MLP" else [f"{accuracy(m, stream):.3f}" for m in pair]
+        show(f"bfloat16 over float32: {name}", seconds[16] / seconds[32], " to ".join(scores))
 
 
 def steps(data, device):
@@ -299,7 +334,8 @@ def scaling(data, device):
 
 if __name__ == "__main__":
     sections = {
-        f.__name__: f for f in (passes, steps, frames, rows, bulk, compiling, threads, scaling)
+        f.__name__: f
+        for f in (passes, bfloat16, steps, frames, rows, bulk, compiling, threads, scaling)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
