@@ -140,6 +140,21 @@ def test_a_module_may_use_autocast():
     assert accuracy(model, X, Y) > 0.95
 
 
+@pytest.mark.parametrize("role", ["network", "backbone", None])
+def test_the_callers_autocast_changes_nothing(role):
+    module = nn.Sequential(nn.Linear(16, 8), nn.ReLU(), nn.Linear(8, 3))
+
+    def results():
+        model = small(**({role: module} if role else {}))
+        model.learn_many(X[:100], Y[:100])
+        variances = [each.variance.tolist() for each in model.posterior.values()]
+        return fingerprint(model), variances, model.predict_uncertainty(X).total.tolist()
+
+    with torch.autocast("cpu"):
+        inside = results()
+    assert inside == results()
+
+
 @pytest.mark.learns
 def test_dropout_acts_in_training():
     def mean(rate):

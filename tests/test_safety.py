@@ -9,8 +9,10 @@ import torch
 from helpers import NETWORK_METHODS, accuracy, blobs, fingerprint, small, snapshot, trained
 
 from streamvcl import ContinualClassifier, Solver
+from streamvcl._networks.perceptron import Perceptron
 from streamvcl._posteriors.curvature import WIDEST_FACTOR
 from streamvcl._training import update
+from streamvcl._training.feed import Feed
 
 X, Y = blobs(200, seed=1)
 
@@ -183,10 +185,17 @@ def test_a_chunk_too_large_to_copy_is_learned_alike(monkeypatch, method, roundin
         return snapshot(model).window[0].mean
 
     whole = means()
-    monkeypatch.setattr("streamvcl._training.inputs.LARGE", 0)
-    monkeypatch.setattr("streamvcl._training.inputs.SLICE", 50)
+    monkeypatch.setattr("streamvcl._training.feed.LARGE", 0)
+    monkeypatch.setattr("streamvcl._training.feed.SLICE", 50)
     assert whole[-3:].any()
     assert (means() - whole).abs().max() <= rounding
+
+
+def test_off_the_cpu_a_large_chunk_is_moved_once(monkeypatch):
+    monkeypatch.setattr("streamvcl._training.feed.LARGE", 0)
+    x, meta = np.ones((9, 4), np.float32), torch.device("meta")  # from which nothing can be read
+    feed = Feed(Perceptron(()), x, x[:2], meta, None, np.random.default_rng(0))
+    assert feed[torch.arange(11, device=meta)].shape == (11, 5)
 
 
 @pytest.mark.learns

@@ -16,6 +16,7 @@ from streamvcl._data.cells import is_missing
 from streamvcl._data.columns import Columns
 from streamvcl._data.tables import Table
 from streamvcl._shared.copies import private_copy
+from streamvcl._shared.devices import without_autocast
 from streamvcl._shared.matrices import dense
 
 BATCH = 32
@@ -46,7 +47,7 @@ class Frozen:
         given = {name: self._placed(batch) for name, batch in arguments.items()}
         first = next(iter(given.values()))
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), without_autocast():
                 output = self.module(first) if len(given) == 1 else self.module(**given)
         except (RuntimeError, ValueError, TypeError, IndexError, AttributeError) as error:
             rows = f"type {type(first[0]).__name__}, unless they are tokenized or made tensors"

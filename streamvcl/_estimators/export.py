@@ -12,6 +12,7 @@ from streamvcl._networks.gaussian import Gaussian
 from streamvcl._networks.perceptron import Compress, Perceptron
 from streamvcl._posteriors.posterior import Eigenbasis
 from streamvcl._shared.copies import HOST
+from streamvcl._shared.devices import without_autocast
 from streamvcl._shared.layout import split
 from streamvcl._training.snapshot import Snapshot
 
@@ -51,6 +52,7 @@ def mean_module(snapshot: Snapshot, columns: Columns) -> nn.Module:
     return module.eval()
 
 
+@without_autocast()
 def marginals(snapshot: Snapshot) -> dict[str, Marginal]:
     """By the names that `mean_module` has for them."""
     (network, family, *_), (mean, curvature) = snapshot.predictor, snapshot.posterior

@@ -6,8 +6,8 @@ earns its place in `demos/measure/twins.py`, and a test holds them equal.
 
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -19,6 +19,7 @@ from torch.nn import functional
 
 from streamvcl._networks.network import Ensemble, OutputGradient
 from streamvcl._shared.compiled import compiled
+from streamvcl._shared.devices import without_autocast
 from streamvcl._shared.layout import Block, GradientFactors, InputSummary, Layout, join
 from streamvcl._shared.matrices import Lines, Matrix, Sparse, lines
 from streamvcl._shared.randomness import normal
@@ -110,8 +111,10 @@ class Perceptron:
         cells[:, 0], cells[:, 1:] = 1, compress(x)
         return with_ones.to(device)
 
-    def context(self, seed: int) -> AbstractContextManager[object]:
-        return torch.inference_mode()
+    @contextmanager
+    def context(self, seed: int) -> Iterator[None]:
+        with torch.inference_mode(), without_autocast():
+            yield
 
     def outputs(self, weights: list[Tensor], x: Tensor) -> Tensor:
         samples, units, columns = weights[0].shape

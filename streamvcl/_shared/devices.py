@@ -1,5 +1,7 @@
 """Where a model lives."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -33,6 +35,16 @@ def can_compute(gpu: str) -> bool:
         return bool(torch.ones(1, device=gpu).add_(1).item())
     except RuntimeError:
         return False
+
+
+@contextmanager
+def without_autocast() -> Iterator[None]:
+    """The caller's would leave half-precision tensors in the posterior."""
+    with ExitStack() as stack:
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            # A module's own autocast would keep its casts of the weights until the caller's ends.
+            stack.enter_context(torch.autocast(kind, enabled=False, cache_enabled=False))
+        yield
 
 
 def moved(value: Any, device: torch.device) -> Any:

@@ -16,7 +16,7 @@ from streamvcl._shared.layout import pad, split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
 from streamvcl._training.batches import draw
-from streamvcl._training.inputs import Inputs
+from streamvcl._training.feed import Feed
 from streamvcl._training.parts.composition import Composition
 from streamvcl._training.parts.penalties import Curvatures
 from streamvcl._training.solvers import BatchSizes
@@ -51,7 +51,7 @@ class DataTerm:
         self.layout, self.device = anchor.eigenbasis.layout, anchor.origin.device
         self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
         self.bases = list(anchor.eigenbasis.bases)
-        self.x = Inputs(network, chunk.x, replayed.x, self.device, varied, rng)
+        self.x = Feed(network, chunk.x, replayed.x, self.device, varied, rng)
         targets = np.concatenate([likelihood.targets(chunk), likelihood.targets(replayed)])
         self.y = torch.from_numpy(targets).to(self.device)
 

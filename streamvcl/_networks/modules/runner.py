@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from streamvcl._shared.devices import without_autocast
 from streamvcl._shared.randomness import seeded_globally
 
 T = TypeVar("T")
@@ -46,6 +47,7 @@ class Runner(nn.Module):
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())
+            stack.enter_context(without_autocast())
             stack.enter_context(seeded_globally(seed, self.device))  # for dropout
             if "torch._dynamo" in sys.modules:  # compiled code would skip our hooks
                 stack.enter_context(torch.compiler.set_stance("force_eager"))

@@ -16,7 +16,7 @@ LARGE = 2**22
 SLICE = 2**20
 
 
-class Inputs:
+class Feed:
     """The chunk's rows, then the replayed. On a GPU nothing here waits, unless they are varied."""
 
     def __init__(
