@@ -1,5 +1,7 @@
 """The objective, the window and the posteriors against independent mathematics."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,7 @@ from streamvcl._networks.perceptron import Perceptron
 from streamvcl._posteriors.anchor import merge
 from streamvcl._posteriors.curvature import Diagonal, KroneckerFactors, combine
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
+from streamvcl._shared import products
 from streamvcl._shared.layout import Block, GradientFactors, InputSummary, size, split
 from streamvcl._training.adam import Adam, averaging_rates
 from streamvcl._training.horizon import coefficients
@@ -238,3 +241,18 @@ def test_each_replayed_chunk_has_its_own_weight(monkeypatch):
     a, replayed = coefficients(4, 0.5, 5).likelihood, seen[-1].replayed
     assert replayed.x[:, 0].tolist() == [3] * 5 + [2] * 5
     assert replayed.w == pytest.approx([a[1] * 40 / 5] * 5 + [a[2] * 30 / 5] * 5)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch lacks oneDNN")
+def test_products_are_the_same_by_either_kernel(monkeypatch):
+    monkeypatch.setattr(products, "HAS_WIDE_KERNELS", True)
+    monkeypatch.setattr(products, "FEWEST_MULTIPLICATIONS", 0)
+
+    def forms(rows, columns):
+        part = torch.linspace(0, 999, (rows + 1) * (columns + 1)).sin().view(rows + 1, -1)[1:, 1:]
+        return part, part.contiguous(), part.T.contiguous().T
+
+    for a, b in itertools.product(forms(7, 33), forms(33, 5)):
+        for left in (a, a[None], a.relu().to_sparse()):
+            expected = left.to_dense().double() @ b.double()
+            torch.testing.assert_close(products.product(left, b), expected.float())

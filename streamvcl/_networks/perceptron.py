@@ -15,13 +15,13 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from streamvcl._networks.network import Ensemble, OutputGradient
 from streamvcl._shared.compiled import compiled
 from streamvcl._shared.devices import without_autocast
 from streamvcl._shared.layout import Block, GradientFactors, InputSummary, Layout, join
 from streamvcl._shared.matrices import Lines, Matrix, Sparse, lines
+from streamvcl._shared.products import product
 from streamvcl._shared.randomness import normal
 
 LINEAR_RANGE = 8.0
@@ -134,10 +134,7 @@ class Perceptron:
         for (a, g), gradient in zip(
             self._backpropagate(weights, x, output_gradient), out, strict=True
         ):
-            if a.is_sparse:
-                gradient.copy_((a.T @ g).T)
-            else:
-                torch.mm(g.T, a, out=gradient)
+            gradient.copy_((a.T @ g).T if a.is_sparse else product(g.T, a))
 
     def gradient_factors(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient
@@ -167,9 +164,9 @@ class Perceptron:
         """Each layer's inputs, with the 1 that its bias multiplies, and the outputs."""
         inputs = [x]
         for weight in weights[:-1]:
-            hidden = functional.linear(inputs[-1], weight).relu_()
+            hidden = product(inputs[-1], weight.T).relu_()
             inputs.append(torch.constant_pad_nd(hidden, (1, 0), 1.0))
-        return inputs, functional.linear(inputs[-1], weights[-1])
+        return inputs, product(inputs[-1], weights[-1].T)
 
     def _backpropagate(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient

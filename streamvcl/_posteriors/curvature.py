@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from streamvcl._shared.layout import Block, GradientFactors, pad
+from streamvcl._shared.products import product
 
 WIDEST_FACTOR = 1280  # wider ones keep their diagonal alone, so that memory stays linear
 
@@ -20,13 +21,13 @@ class Basis(NamedTuple):
     def rotate(self, weights: Tensor) -> Tensor:
         """Weights to coordinates in this basis."""
         if self.outputs is not None:
-            weights = self.outputs @ weights
-        return weights if self.inputs is None else weights @ self.inputs.T
+            weights = product(self.outputs, weights)
+        return weights if self.inputs is None else product(weights, self.inputs.T)
 
     def unrotate(self, coordinates: Tensor) -> Tensor:
         if self.outputs is not None:
-            coordinates = self.outputs.T @ coordinates
-        return coordinates if self.inputs is None else coordinates @ self.inputs
+            coordinates = product(self.outputs.T, coordinates)
+        return coordinates if self.inputs is None else product(coordinates, self.inputs)
 
     def grown(self, block: Block) -> Self:
         inputs = None if block.is_sparse else _extend(self.inputs, block.columns)

@@ -10,6 +10,7 @@ from torch import Tensor
 from streamvcl._networks.network import Network
 from streamvcl._shared.devices import large_like
 from streamvcl._shared.matrices import Matrix, Sparse, stack
+from streamvcl._shared.products import product
 
 # In cells. A larger copy takes fresh memory, which costs more to touch than batches do to make.
 LARGE = 2**22
@@ -47,8 +48,8 @@ class Feed:
 
     def turn(self, basis: Tensor) -> None:
         """From now on, give coordinates along the rows of `basis`."""
-        held = self.held
-        self.held = self._in_slices(lambda x: x @ basis.T) if held is None else held @ basis.T
+        turned = partial(product, b=basis.T)
+        self.held = self._in_slices(turned) if self.held is None else turned(self.held)
 
     def _in_slices(self, then: Callable[[Tensor], Tensor]) -> Tensor:
         count, width = len(self.chunk) + len(self.replayed), self.chunk.shape[1]
