@@ -256,3 +256,15 @@ def test_products_are_the_same_by_either_kernel(monkeypatch):
         for left in (a, a[None], a.relu().to_sparse()):
             expected = left.to_dense().double() @ b.double()
             torch.testing.assert_close(products.product(left, b), expected.float())
+    (gradient,) = torch.autograd.grad(products.product(a.requires_grad_(), b).sum(), a)
+    torch.testing.assert_close(gradient[0], b.sum(1))
+
+
+def test_batches_of_every_length_leave_onednn_few_shapes_to_keep(monkeypatch):
+    model, shapes = small(network=(64,), short_term=False), set()
+    model.learn_many(*blobs(100, features=60))
+    monkeypatch.setattr(products, "product", lambda a, b: shapes.add((a.shape, b.shape)) or a @ b)
+    X, _ = blobs(160, features=60)
+    for rows in range(1, 161):
+        model.predict_many(X[:rows])
+    assert 0 < len(shapes) <= 5

@@ -186,7 +186,7 @@ def test_a_chunk_too_large_to_copy_is_learned_alike(monkeypatch, method, roundin
 
     whole = means()
     monkeypatch.setattr("streamvcl._training.feed.LARGE", 0)
-    monkeypatch.setattr("streamvcl._training.feed.SLICE", 50)
+    monkeypatch.setattr("streamvcl._training.feed.SLICE", 13)
     assert whole[-3:].any()
     assert (means() - whole).abs().max() <= rounding
 

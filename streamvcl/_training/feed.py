@@ -10,11 +10,10 @@ from torch import Tensor
 from streamvcl._networks.network import Network
 from streamvcl._shared.devices import large_like
 from streamvcl._shared.matrices import Matrix, Sparse, stack
-from streamvcl._shared.products import product
+from streamvcl._shared.products import product_for
 
-# In cells. A larger copy takes fresh memory, which costs more to touch than batches do to make.
-LARGE = 2**22
-SLICE = 2**20
+LARGE = 2**22  # cells; a larger copy takes fresh memory, which is slow to touch first
+SLICE = 512  # rows
 
 
 class Feed:
@@ -48,12 +47,14 @@ class Feed:
 
     def turn(self, basis: Tensor) -> None:
         """From now on, give coordinates along the rows of `basis`."""
-        turned = partial(product, b=basis.T)
-        self.held = self._in_slices(turned) if self.held is None else turned(self.held)
+        if self.held is None:
+            self.held = self._in_slices(lambda x: product_for(len(x))(x, basis.T))
+        else:
+            self.held = self.held @ basis.T
 
     def _in_slices(self, then: Callable[[Tensor], Tensor]) -> Tensor:
-        count, width = len(self.chunk) + len(self.replayed), self.chunk.shape[1]
-        slices = torch.arange(count, device="cpu").split(max(SLICE // width, 1))
+        count = len(self.chunk) + len(self.replayed)
+        slices = torch.arange(count, device="cpu").split(SLICE)
         whole = large_like(then(self[slices[0][:1]]), count)
         for rows in slices:
             whole[rows[0] : rows[-1] + 1] = then(self[rows])
