@@ -260,11 +260,46 @@ def test_products_are_the_same_by_either_kernel(monkeypatch):
     torch.testing.assert_close(gradient[0], b.sum(1))
 
 
-def test_batches_of_every_length_leave_onednn_few_shapes_to_keep(monkeypatch):
-    model, shapes = small(network=(64,), short_term=False), set()
+@pytest.fixture
+def onednn_shapes(monkeypatch):
+    """Those that oneDNN would be given if every product were large."""
+    shapes = set()
+
+    def linear(a, b, *options):
+        shapes.add((a.shape, b.shape))
+        return a @ b.T
+
+    monkeypatch.setattr(products, "HAS_WIDE_KERNELS", True)
+    monkeypatch.setattr(products, "FEWEST_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", linear, raising=False)
+    return shapes
+
+
+def test_batches_of_every_length_leave_onednn_few_shapes_to_keep(onednn_shapes):
+    model = small(network=(64,), short_term=False)
     model.learn_many(*blobs(100, features=60))
-    monkeypatch.setattr(products, "product", lambda a, b: shapes.add((a.shape, b.shape)) or a @ b)
+    onednn_shapes.clear()
     X, _ = blobs(160, features=60)
     for rows in range(1, 161):
         model.predict_many(X[:rows])
-    assert 0 < len(shapes) <= 5
+    assert 0 < len(onednn_shapes) <= 5
+
+
+@pytest.mark.parametrize("grows", ["words", "classes"])
+def test_a_growing_network_leaves_onednn_few_shapes_to_keep(grows, onednn_shapes):
+    model, counts = small(network=(8, 8), short_term=False, detect_drift=False), []
+    for step in range(8):
+        for row in range(32):
+            if grows == "words":
+                model.learn_one({f"{step} {row} {i}": 1 for i in range(10)}, row % 2)
+            else:
+                model.learn_one({"a": row % 2}, 2 * step + row % 2)
+        model.flush()
+        counts.append(len(onednn_shapes))
+    assert 0 < counts[4] == counts[-1]
+
+
+def test_torchs_switch_turns_onednn_off(onednn_shapes, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    small().learn_many(*blobs(100))
+    assert not onednn_shapes

@@ -4,6 +4,7 @@ python demos/measure/twins.py
 """
 
 import timeit
+from unittest import mock
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ import torch
 from streamvcl._networks.likelihoods import Categorical
 from streamvcl._networks.network import Ensemble
 from streamvcl._networks.perceptron import Perceptron
+from streamvcl._shared import products
 from streamvcl._shared.layout import InputSummary, size, split
 
 SHAPES = {"tabular": (8, (64,), 2), "MNIST": (784, (100, 100), 10)}  # features, hidden, classes
@@ -57,6 +59,11 @@ def ratios(features, hidden, classes):
     logits, likelihood = rng.normal(size=(SAMPLES, 1, classes)), Categorical(classes)
     gain = ratio(lambda: likelihood.mean(logits), lambda: likelihood.mean_of_one_row(logits))
     yield "the mean softmax of one row", gain
+
+    first = samples[0][0].T
+    with mock.patch.multiple(products, HAS_WIDE_KERNELS=True, FEWEST_MULTIPLICATIONS=0):
+        gain = ratio(lambda: x @ first, lambda: products.product(x, first))
+    yield "oneDNN's product", gain
 
 
 if __name__ == "__main__":

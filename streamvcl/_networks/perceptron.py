@@ -136,7 +136,8 @@ class Perceptron:
         for (a, g), gradient in zip(
             self._backpropagate(weights, x, output_gradient), out, strict=True
         ):
-            gradient.copy_((a.T @ g).T if a.is_sparse else product_for(len(a))(g.T, a))
+            times = torch.matmul if gradient is out[-1] else product_for(len(a))
+            gradient.copy_((a.T @ g).T if a.is_sparse else times(g.T, a))
 
     def gradient_factors(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient
@@ -168,7 +169,7 @@ class Perceptron:
         for weight in weights[:-1]:
             hidden = times(inputs[-1], weight.T).relu_()
             inputs.append(torch.constant_pad_nd(hidden, (1, 0), 1.0))
-        return inputs, times(inputs[-1], weights[-1].T)
+        return inputs, inputs[-1] @ weights[-1].T
 
     def _backpropagate(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient

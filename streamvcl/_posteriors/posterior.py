@@ -10,6 +10,7 @@ from torch import Tensor
 
 from streamvcl._posteriors.curvature import Basis, Curvature, Diagonal, scaled
 from streamvcl._shared.layout import Layout, join, pad, split
+from streamvcl._shared.products import products_for
 from streamvcl._shared.randomness import normal
 
 MOST_SHARPENING = 100  # more would freeze a network whose first targets were all but constant
@@ -30,12 +31,12 @@ class Eigenbasis(NamedTuple):
         return cls(layout, tuple(block.eigenbasis() for block in curvature))
 
     def rotate(self, weights: Tensor) -> Tensor:
-        blocks = zip(self.bases, split(weights, self.layout), strict=True)
-        return join([basis.rotate(matrix) for basis, matrix in blocks])
+        blocks = split(weights, self.layout)
+        return join(list(map(Basis.rotate, self.bases, blocks, products_for(self.layout))))
 
     def unrotate(self, coordinates: Tensor) -> Tensor:
-        blocks = zip(self.bases, split(coordinates, self.layout), strict=True)
-        return join([basis.unrotate(matrix) for basis, matrix in blocks])
+        blocks = split(coordinates, self.layout)
+        return join(list(map(Basis.unrotate, self.bases, blocks, products_for(self.layout))))
 
     def marginal(self, variances: Tensor) -> Tensor:
         """Each weight's variance, from those of independent coordinates."""
