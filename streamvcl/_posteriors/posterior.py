@@ -1,7 +1,7 @@
 """A Gaussian over the flat weights, and the coordinates in which its precision is diagonal."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from streamvcl._posteriors.curvature import Basis, Curvature, Diagonal, scaled
 from streamvcl._shared.layout import Layout, join, pad, split
-from streamvcl._shared.products import products_for
+from streamvcl._shared.products import Product, products_for
 from streamvcl._shared.randomness import normal
 
 MOST_SHARPENING = 100  # more would freeze a network whose first targets were all but constant
@@ -31,12 +31,14 @@ class Eigenbasis(NamedTuple):
         return cls(layout, tuple(block.eigenbasis() for block in curvature))
 
     def rotate(self, weights: Tensor) -> Tensor:
-        blocks = split(weights, self.layout)
-        return join(list(map(Basis.rotate, self.bases, blocks, products_for(self.layout))))
+        return self._by_block(Basis.rotate, weights)
 
     def unrotate(self, coordinates: Tensor) -> Tensor:
-        blocks = split(coordinates, self.layout)
-        return join(list(map(Basis.unrotate, self.bases, blocks, products_for(self.layout))))
+        return self._by_block(Basis.unrotate, coordinates)
+
+    def _by_block(self, turn: Callable[[Basis, Tensor, Product], Tensor], flat: Tensor) -> Tensor:
+        blocks = zip(self.bases, split(flat, self.layout), products_for(self.layout), strict=True)
+        return join([turn(basis, matrix, product) for basis, matrix, product in blocks])
 
     def marginal(self, variances: Tensor) -> Tensor:
         """Each weight's variance, from those of independent coordinates."""

@@ -88,7 +88,10 @@ class DataTerm:
         """Estimate it from one batch. Both `at` and `out` are blocks in the anchor's eigenbasis."""
         network, likelihood, y = self.objective.network, self.objective.likelihood, self.y[rows]
         network.gradient(
-            list(map(Basis.unrotate, self.bases, at, self.products)),
+            [
+                basis.unrotate(block, product)
+                for basis, block, product in zip(self.bases, at, self.products, strict=True)
+            ],
             self.x[rows],
             lambda outputs: likelihood.gradient(self._shifted(outputs, rows), y).mul_(
                 weights[:, None]
