@@ -44,10 +44,13 @@ SPLIT_MNIST = Hyperparameters(
         m.TDUCL(n=2, lam=0.9),
         m.UCB(alpha=1, tau=0.5, prior_log_variance=-10),
         m.TDUCB(n=2, alpha=1, tau=0.5, prior_log_variance=-10),
-        m.KronTDVCL(n=2, lam=0.9, tau=0.01, prior_log_variance=-2),
+        m.KronTDVCL(n=2, lam=0.9, tau=0.1, smoothing=0.3, prior_log_variance=-2),
     ],
     Solver(epochs=3),
-    own_solvers=dict.fromkeys(["ucl", "td-ucl"], PaperSolver(max_epochs=2, learning_rate=3e-4)),
+    own_solvers={
+        **dict.fromkeys(["ucl", "td-ucl"], PaperSolver(max_epochs=2, learning_rate=3e-4)),
+        "kron-td-vcl": Solver(epochs=8),
+    },
 )
 
 _letters: dict[str, Any] = {"tau": 0.01, "smoothing": 0.3, "prior_log_variance": -8}
