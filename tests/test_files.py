@@ -230,7 +230,7 @@ def test_a_lacking_column_is_reported_and_a_bad_row_writes_nothing(clean):
 
 def test_labels_come_back_as_typed_and_formulas_stay_text():
     labels = ["007", "TRUE", "-1", "=1+1", "@sum", "None"]
-    text = "x,y\n" + "".join(f"w{i},{label}\n" for i, label in enumerate(labels)) * 4
+    text = "x,y\n" + "".join(f"w{i},{label}\n" for i, label in enumerate(labels)) * 8
     learn(text)
     rows = table(predict(text, "--keep", "y"))
     expected = ["007", "TRUE", "-1", "'=1+1", "'@sum", "None"]
