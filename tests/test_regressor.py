@@ -2,6 +2,7 @@
 
 import pickle
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,16 @@ def test_one_wild_target_spoils_neither_forecasts_nor_intervals(method, place, w
     assert rmse(model, TEST, TRUTH) < min(1.3 * rmse(clean, TEST, TRUTH), 0.3)
     widths = [np.mean(np.diff(each.predict_interval(TEST), axis=0)) for each in (clean, model)]
     assert widths[1] < 1.3 * widths[0]
+
+
+@pytest.mark.parametrize(("places", "pulls"), [([300], False), ([260, 280, 300], True)])
+def test_a_far_target_pulls_on_the_network_only_in_company(places, pulls):
+    y = Y.copy()
+    y[places] = 20
+    likelihood = snapshot(learned(y=y)).likelihood
+    row = SimpleNamespace(y=np.zeros(1, int), numbers=y[[300]])
+    gradient = likelihood.gradient(torch.zeros(1, 1), torch.from_numpy(likelihood.targets(row)))
+    assert bool(gradient) == pulls
 
 
 @pytest.mark.parametrize("short_term", [False, True])

@@ -17,7 +17,7 @@ from streamvcl._networks import forecasts
 from streamvcl._networks.forecasts import ALEATORIC, EPISTEMIC, MEAN
 from streamvcl._networks.likelihoods import Outputs
 from streamvcl._networks.noise import WINDOW, Noise, with_level
-from streamvcl._networks.units import FARTHEST, LEAST_NOISE, YOUTH, Units
+from streamvcl._networks.units import LEAST_NOISE, YOUTH, Units
 from streamvcl._shared.randomness import normal
 from streamvcl._shared.rows import LIGHT, Rows, as_wide_as
 
@@ -71,10 +71,10 @@ class Gaussian:
         return type(self)((Units(),) * self.outputs, (Noise(),) * self.outputs)
 
     def targets(self, rows: Rows) -> np.ndarray:
-        table = np.array([(u.centre, u.scale, u.noise, u.reach) for u in self.units])
-        centre, scale, noise, reach = table[rows.y].T
+        table = np.array([(u.centre, u.scale, u.noise, u.reach, u.farthest) for u in self.units])
+        centre, scale, noise, reach, farthest = table[rows.y].T
         z = (rows.numbers - centre) / scale
-        is_near = np.abs(z) < FARTHEST
+        is_near = np.abs(z) < farthest
         return np.stack([rows.y, z * is_near, is_near / noise, reach], 1, dtype=np.float32)
 
     def loss(self, outputs: Tensor, y: Tensor) -> Tensor:

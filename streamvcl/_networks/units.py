@@ -10,7 +10,7 @@ import numpy as np
 
 YOUTH = 256  # rows in which the centre may move, and the scale shrink
 LEAST_NOISE = 0.003  # scales
-FARTHEST = 64.0  # scales from the centre; a target beyond is not learned
+FARTHEST, FARTHEST_ALONE = 64.0, 10.0  # scales from the centre, with a heavy tail and without
 UPHEAVAL = 10.0  # a factor on the scale, after which past errors say nothing of those to come
 STEADY, SLOW_RISE = (0.9, 1.4), 1.3
 
@@ -33,6 +33,11 @@ class Units(NamedTuple):
 
     def is_like(self, scale: float) -> bool:
         return self.scale / UPHEAVAL < scale < self.scale * UPHEAVAL
+
+    @property
+    def farthest(self) -> float:
+        """In scales from the centre. A target beyond is not learned."""
+        return FARTHEST if self.extremes[0] > HEAVY_TAIL * self.scale else FARTHEST_ALONE
 
     @property
     def spikes(self) -> float:
