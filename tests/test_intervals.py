@@ -109,7 +109,9 @@ def test_they_follow_a_change_of_noise(factor):
     X, y = waves(500, seed=2, noise=factor)
     held, widths, _ = followed(model, X, y)
     assert held[200:].mean() > 0.84
-    assert np.median(widths[300:]) < 2 * stats.norm.ppf(0.95) * (1.3 * factor + 0.25)
+    most = 2 * stats.norm.ppf(0.95) * (1.3 * factor + 0.25)
+    assert np.median(widths[300:]) < most
+    assert np.quantile(widths[200:], 0.95) < 2 * most  # the next update must not count it again
 
 
 @pytest.mark.parametrize(("name", "most"), [("trend", 0.6), ("wander", 0.6), ("jump", 2)])

@@ -42,6 +42,7 @@ LARGEST = 1e9  # scales; float32 must hold the filters' sums
 # A chunk's late examples all share one state, so only the base's own correction is left free.
 LATE_PENALTIES = np.where(np.arange(SCORES) == kernel.NETWORK, 1.0, 1000.0)
 LATE_HALF_LIFE = 1000  # examples
+USUAL_RISE = 2.0  # of the errors' size within a chunk, which late intervals allow for
 
 # Log odds, added to the gate's.
 RELATED, MOST_AT_STAKE = 1.5, 4.0
@@ -116,8 +117,10 @@ class NumberLayer(Layer):
         return (forecasts.mixed(each, shares[:, kinds]) if len(each) > 1 else each[0])[..., None]
 
     def refitted(self, prompt: Examples, late: Examples, most: int) -> NumberMixes:
-        noises = self._tested(NEXT, *prompt), self._tested(LATE, *late)
         scored, rows = late
+        # Late rows were asked in the unit of before the chunk, so a rise since would count twice.
+        unit = np.maximum(scored.unit, prompt[0].unit[-1] / USUAL_RISE)
+        noises = self._tested(NEXT, *prompt), self._tested(LATE, scored._replace(unit=unit), rows)
         targets = self._standardised(rows) - scored.base
         usual = np.median(np.abs(targets)) + self._spikes + number_kernel.SMALLEST
         w = np.minimum(rows.w, 1) / (usual**2 + (targets / 8) ** 2)  # a wild one counts for nothing
