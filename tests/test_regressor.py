@@ -101,6 +101,14 @@ def test_a_rare_level_with_a_large_target_is_not_taken_for_wild():
 
 
 @pytest.mark.learns
+def test_large_targets_in_short_runs_are_not_taken_for_wild():
+    is_big = np.arange(3000) % 300 >= 298
+    rows = pd.DataFrame({"kind": np.where(is_big, "big", "small")})
+    model = learned(rows, 40 * is_big + waves(3000)[1], chunk_size=None)
+    assert model.predict_one({"kind": "big"}) == pytest.approx(40, rel=0.2)
+
+
+@pytest.mark.learns
 def test_absurd_targets_stay_wild_when_they_recur():
     assert rmse(learned(y=np.where(np.arange(600) % 70, Y, 1e12)), TEST, TRUTH) < 0.3
 

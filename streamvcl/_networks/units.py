@@ -30,6 +30,7 @@ class Units(NamedTuple):
     excess: float = 1.0  # the last chunk's errors, over the noise
     sample: np.ndarray = np.zeros(0)  # of recent targets, sorted so that no row is kept
     extremes: np.ndarray = np.zeros(LONELY + 1)  # their largest spikes, ascending and fading
+    outliers: np.ndarray = np.zeros(LONELY + 1)  # likewise from the centre, in runs or not
 
     def is_like(self, scale: float) -> bool:
         return self.scale / UPHEAVAL < scale < self.scale * UPHEAVAL
@@ -37,7 +38,7 @@ class Units(NamedTuple):
     @property
     def farthest(self) -> float:
         """In scales from the centre. A target beyond is not learned."""
-        return FARTHEST if self.extremes[0] > HEAVY_TAIL * self.scale else FARTHEST_ALONE
+        return FARTHEST if self.outliers[0] > HEAVY_TAIL * self.scale else FARTHEST_ALONE
 
     @property
     def spikes(self) -> float:
@@ -57,8 +58,9 @@ class Units(NamedTuple):
         steps = np.abs(np.diff(values, prepend=median, append=median))  # a new level is no spike
         distances = np.minimum.reduce([np.abs(values - median), steps[:-1], steps[1:]])
         distances = distances[distances < ABSURD * (spread or np.inf)]
-        faded = self.extremes * 0.5 ** (len(values) / COMPANY_HALF_LIFE)
-        extremes = np.sort(np.append(faded, distances))[-LONELY - 1 :]
+        fading = 0.5 ** (len(values) / COMPANY_HALF_LIFE)
+        extremes = _largest(fading * self.extremes, distances)
+        outliers = _largest(fading * self.outliers, np.abs(values - centre))
 
         scale = max(np.sqrt(np.mean((tame - centre) ** 2)), extremes[0] / (FARTHEST / 4))
         if not scale and len(pool) < 8:  # so few rows show no spread
@@ -66,7 +68,8 @@ class Units(NamedTuple):
         scale = float(max(scale, 1e-14 * abs(centre), 1e-100, 0 if is_young else self.scale))
         sample = np.sort(pool)[np.linspace(0, len(pool) - 1, min(len(pool), YOUTH)).astype(int)]
         rows = self.rows + len(values)
-        units = type(self)(centre, scale, rows=rows, sample=sample, extremes=extremes)
+        units = type(self)(centre, scale, rows=rows, sample=sample)
+        units = units._replace(extremes=extremes, outliers=outliers)
         if is_young:
             return units._replace(noise=self.noise) if units.is_like(self.scale) else units
         noise = max(self.noise * self.scale / scale, LEAST_NOISE)
@@ -87,6 +90,10 @@ class Units(NamedTuple):
         rise = excess if is_steady else min(excess, SLOW_RISE)
         noise = max(self.noise * rise**rate, LEAST_NOISE)
         return self._replace(noise=noise, reach=reach, excess=excess * self.noise / noise)
+
+
+def _largest(earlier: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.sort(np.append(earlier, sizes))[-len(earlier) :]
 
 
 def _largest_usual(sizes: np.ndarray, values: np.ndarray) -> float:

@@ -276,6 +276,7 @@ RECORDS = {
             "excess": "excess",
             "sample": "sample",
             "extremes": "extremes",
+            "outliers": "outliers",
         },
     ),
     "noise": Record(Noise, {"ridge": "ridge", "latest": "latest", "usual": "usual"}),
