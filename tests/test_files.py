@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import pickle
 import signal
 from pathlib import Path
 
@@ -55,6 +56,13 @@ def table(result):
     return [*csv.DictReader(io.StringIO(result.stdout))]
 
 
+def learned(path="m"):
+    """The fingerprint, less the notes that only the command makes."""
+    model = ContinualClassifier.load(path)
+    model._notes = {}
+    return fingerprint(model)
+
+
 def parquet():
     when = pd.to_datetime(FRAME["when"]).dt.tz_localize("UTC")
     FRAME.assign(when=when).to_parquet("in.parquet")
@@ -81,7 +89,7 @@ FORMS = {
 def test_every_form_gives_the_model_that_python_makes(form, clean):
     result = FORMS[form]()
     assert result.exit_code == 0, result.output
-    assert fingerprint(ContinualClassifier.load("m")) == fingerprint(clean)
+    assert learned() == fingerprint(clean)
 
 
 def test_two_files_give_the_model_of_their_concatenation():
@@ -168,11 +176,23 @@ def test_a_refusal_names_the_cause_and_leaves_the_model(text, flags, cause, clea
     assert Path("m").read_bytes() == before
 
 
-def test_a_model_remembers_its_target_and_what_was_ignored(clean):
+IN_PYTHON = {
+    "untouched": None,
+    "loaded": lambda model: model,
+    "pickled": lambda model: pickle.loads(pickle.dumps(model)),
+    "cloned": lambda model: model.clone(include_attributes=True),
+    "changed": lambda model: model.clone({"device": "cpu"}, include_attributes=True),
+}
+
+
+@pytest.mark.parametrize("way", IN_PYTHON)
+def test_a_model_remembers_its_target_and_what_was_ignored(way, clean):
     frame = FRAME.assign(leak=FRAME["y"])
     assert learn(frame[:1].to_csv(index=False), "--ignore", "leak").exit_code == 0
+    if copied := IN_PYTHON[way]:
+        copied(ContinualClassifier.load("m")).save("m")
     learn(frame[1:].to_csv(index=False))
-    assert fingerprint(ContinualClassifier.load("m")) == fingerprint(clean)
+    assert learned() == fingerprint(clean)
     assert "predicts 'y', not 'leak'" in learn(None, "--target", "leak").stderr
 
 

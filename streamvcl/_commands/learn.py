@@ -44,17 +44,18 @@ def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> b
         raise ValueError("--plot would overwrite the model")
     if next(_target_cells(file, request), None) is None:
         raise ValueError(f"no row has a target in {file.path}: {request.target!r} is empty")
-    model, notes = opening.load(path) if path.exists() else (None, {})
+    model = opening.load(path) if path.exists() else None
     if model:
-        _check_continuing(model, notes.get("target"), path, file, request)
+        _check_continuing(model, path, file, request)
     model = model or _created(file, request)
-    ignored = notes.get("ignored", [])  # a forgotten flag must not let a column in for good
+    ignored = model._notes.get("ignored", [])  # a forgotten flag must not let a column in for good
     lesson = Lesson(file, model, request.target, {*request.ignore, *map(file.find, ignored)})
     with _until_interrupted() as signals:
         result = lesson.scored(signals)
         never_learned = {*request.ignore} - {*map(file.find, lesson.known)}
-        notes = {"target": request.target, "ignored": sorted({*ignored, *never_learned})}
-        opening.save(model, notes, path)
+        model._notes.setdefault("target", request.target)
+        model._notes["ignored"] = sorted({*ignored, *never_learned})
+        model.save(path)
     lesson.report(result)
     if lesson.number < len(file):
         print(f"Stopped after row {lesson.number:,} of {len(file):,}. The rest were not learned.")
@@ -148,15 +149,13 @@ def _created(file: File, request: Request) -> opening.Model:
     return kind(categorical=request.categorical or None, seed=request.seed or 0)
 
 
-def _check_continuing(
-    model: opening.Model, target: str | None, path: Path, file: File, request: Request
-) -> None:
+def _check_continuing(model: opening.Model, path: Path, file: File, request: Request) -> None:
     is_regression, columns = isinstance(model, ContinualRegressor), model._encoding.columns
     if request.is_regression not in (None, is_regression):
         raise ValueError(f"{path} is for {_task(is_regression)}: use another --model")
     if request.target in map(file.find, columns.names):
         raise ValueError(f"{path} has {request.target!r} as a feature, so it cannot be the target")
-    if target is not None and file.find(target) != request.target:
+    if (target := model._notes.get("target")) is not None and file.find(target) != request.target:
         raise ValueError(f"{path} predicts {target!r}, not {request.target!r}: use another --model")
     codes = {file.find(name) for name, kind, _ in columns.readings if kind == Kind.CATEGORY}
     if late := [column for column in request.categorical if column not in codes]:

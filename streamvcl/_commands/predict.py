@@ -16,7 +16,7 @@ from streamvcl._estimators.regressor import ContinualRegressor
 def predict_file(file: File, path: Path, keep: list[str], out: Path | None) -> None:
     if out and out.exists() and any(map(out.samefile, (file.path, path))):
         raise ValueError(f"--out would overwrite {out}, which is being read")
-    model, _ = opening.load(path)
+    model = opening.load(path)
     if not (known := model._encoding.columns.names):
         raise ValueError(f"{path} has learned no columns")
     features = Features(file, model, filter(None, map(file.find, known)))

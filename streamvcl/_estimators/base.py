@@ -64,6 +64,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         if module:
             settings = convnet_defaults.applied(settings, module, arguments["solver"] is not None)
         self._checked_settings = settings
+        self._notes: dict[str, Any] = {}  # what the command line remembers of its files
         columns = Columns.declaring(settings.categorical or ())
         backbone = Backbone(frozen) if frozen else None
         self._encoding = Encoding(columns, targets, module, backbone=backbone)
@@ -204,7 +205,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
 
     def __getstate__(self) -> dict[str, Any]:
         module = packed(self.network) if isinstance(self.network, nn.Module) else None
-        ours = {*self._ARGUMENTS, "_checked_settings", "_encoding", "_engine"}
+        ours = {*self._ARGUMENTS, "_checked_settings", "_encoding", "_engine", "_notes"}
         added = {name: value for name, value in vars(self).items() if name not in ours}
         backbone = self._encoding.backbone and packed(self._encoding.backbone.frozen.module)
         code = {"module": module, "backbone": backbone, "augment": self.augment}
@@ -219,7 +220,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         )
         vars(self).update(state["added"])  # by a subclass, or by the user
 
-    def _document(self, **more: Any) -> Document:
+    def _document(self) -> Document:
         engine, settings = self._engine, dict(self._checked_settings)
         arguments = {name: getattr(self, name) for name in self._ARGUMENTS}
         for passed_again in ("device", "backbone", "augment"):
@@ -242,7 +243,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
                 "encoding": self._encoding,
                 "pending": pending.joined(),
                 "progress": state,
-                **more,
+                "notes": self._notes,
             }
         )
 
@@ -262,6 +263,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             )
         passed |= {} if network is None else {"network": network}
         vars(self).update(read("arguments") | passed)
+        self._notes = read("notes") or {}
         self._checked_settings = settings = Settings.of(read("settings") | passed)
         module, frozen = assembly.module(self._PROBLEM, settings), assembly.frozen(settings)
         self._encoding = read("encoding", module=module, frozen=frozen)

@@ -1,6 +1,4 @@
-"""A checkpoint of either estimator, with the notes that a command keeps in it."""
-
-from typing import Any
+"""A checkpoint of either estimator."""
 
 from streamvcl._estimators import assembly
 from streamvcl._estimators.classifier import ContinualClassifier
@@ -12,14 +10,10 @@ from streamvcl._storage.tree import migrated, read_section
 Model = ContinualClassifier | ContinualRegressor
 
 
-def load(path: FilePath) -> tuple[Model, dict[str, Any]]:
+def load(path: FilePath) -> Model:
     document = migrated(files.read(path))
     is_regressor = assembly.problem_of(read_section(document, "likelihood")) is assembly.REGRESSION
     kind: type[Model] = ContinualRegressor if is_regressor else ContinualClassifier
     model = kind.__new__(kind)
     model._restore(document, None, backbone=None, augment=None, device="auto")
-    return model, read_section(document, "notes") or {}
-
-
-def save(model: Model, notes: dict[str, Any], path: FilePath) -> None:
-    files.write(model._document(notes=notes), path)
+    return model
