@@ -1,10 +1,13 @@
 """What was learned goes on under new parameters."""
 
+import inspect
+import pickle
+
 import numpy as np
 import pytest
 from helpers import ESTIMATORS, answers, blobs, fingerprint, snapshot, trained
 
-from streamvcl import RecentChunks
+from streamvcl import ContinualClassifier, RecentChunks
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -30,3 +33,40 @@ def test_a_clone_with_attributes_keeps_what_was_learned_and_obeys_its_parameters
 def test_a_change_that_would_lose_it_is_refused(change):
     with pytest.raises(ValueError, match=f"carried over to this {next(iter(change))}"):
         trained().clone(change, include_attributes=True)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_assigning_an_argument_is_refused_with_the_remedy(estimator):
+    class Service:
+        def __init__(self, model, name):
+            setattr(model, name, 0)
+
+    built = estimator()
+    for model in (built, pickle.loads(pickle.dumps(built))):
+        for name in inspect.signature(estimator).parameters:
+            with pytest.raises(AttributeError, match=f"clone.*'{name}'.*include_attributes=True"):
+                Service(model, name)
+        with pytest.raises(AttributeError, match="clone"):
+            model.replay = 0
+        assert repr(model) == repr(estimator())
+
+
+class Preset(ContinualClassifier):
+    def __init__(self, network="small", seed=0, note=None):
+        self.seed = seed
+        super().__init__({"small": (4,)}[network], replay=8, seed=seed)
+        self.network, self.seed, self.note = network, seed, note
+
+    @property
+    def _mutable_attributes(self):
+        return {"note"}
+
+
+def test_a_subclass_stores_its_arguments_as_river_asks():
+    model = Preset(seed=3)
+    model.learn_many(*blobs(30))
+    model.mutate({"note": "mine"})
+    for twin in (model.clone(include_attributes=True), pickle.loads(pickle.dumps(model))):
+        assert (twin.network, twin.replay, twin.note) == ("small", 8, "mine")
+        assert fingerprint(twin) == fingerprint(model)
+    assert repr(model.clone()) == repr(model)

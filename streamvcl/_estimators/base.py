@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
@@ -75,6 +76,17 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             State(short_term=self._PROBLEM.short_term),
             Pending([]),
         )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Arguments are read once. A subclass's constructor may still store them for River."""
+        if name in self._ARGUMENTS and name in vars(self):
+            caller = sys._getframe(1)
+            if caller.f_code.co_name != "__init__" or caller.f_locals.get("self") is not self:
+                raise AttributeError(
+                    f"{name} is read once, when the model is built: use "
+                    f"model = model.clone({{{name!r}: ...}}, include_attributes=True)"
+                )
+        super().__setattr__(name, value)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0, *, task: Hashable = None) -> None:
         """Buffer a row, and update if it ends a chunk. A row of weight 0 is ignored."""
@@ -170,8 +182,10 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
         """River's. With `include_attributes`, what was learned goes on under `new_params`."""
-        if not (new_params and include_attributes):
-            return super().clone(new_params, include_attributes)
+        if not include_attributes:
+            return super().clone(new_params)
+        if not new_params:
+            return copy.deepcopy(self)  # River's would assign the arguments that a subclass fixes
         fresh, twin = super().clone(new_params), copy.deepcopy(self)
         if not self._encoding.has_rows:
             return fresh
