@@ -13,7 +13,7 @@ from streamvcl import ContinualClassifier, PaperSolver, Solver
 
 
 def noisy(x):
-    return x + 0.1 * torch.randn_like(x) + 0.1 * np.random.rand()
+    return x + 0.1 * torch.randn_like(x) + 0.1 * torch.rand(())
 
 
 def images():

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from streamvcl._data.columns import Columns
 from streamvcl._data.tables import Table, as_array
-from streamvcl._shared.copies import HOST
+from streamvcl._shared.isolation import isolated
 from streamvcl._shared.matrices import Matrix, dense, with_width
-from streamvcl._shared.randomness import seeded_globally
 from streamvcl._shared.rows import Kind
 
 Transform = Callable[[Tensor], Any]
@@ -61,7 +60,7 @@ def _transformed(transform: Transform, rows: np.ndarray, dtype: str, seed: int) 
     with np.errstate(invalid="ignore"):
         given = rows.astype(dtype)
     given = given if np.array_equal(given, rows) else rows.astype(np.float32)
-    with seeded_globally(seed, HOST):
+    with isolated(seed) as draws, draws:
         result = transform(torch.from_numpy(given))
     if (shape := tuple(getattr(result, "shape", ()))) != rows.shape:
         raise ValueError(

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 import streams
 from streamvcl._commands.paper import tuned
 from streamvcl._commands.paper.convnets import alexnet, compact_alexnet, convnet, flip_and_shift
 from streamvcl._estimators.classifier import ContinualClassifier
+from streamvcl._shared.isolation import Draws
 from streamvcl._training.replay import RecentChunks
 
 UNTIL_FLUSHED = 10**9  # a chunk size that leaves the cuts to the task boundaries
@@ -77,8 +77,7 @@ class Benchmark(NamedTuple):
         if isinstance(build := self.setup(name).network, tuple):
             return build
         side = next(stream.iter_batches(1))[0].shape[-1]
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seed)
+        with Draws(seed):
             return build(side, len(stream.task_ends) * stream.n_classes)
 
     def model(

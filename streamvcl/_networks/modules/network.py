@@ -23,9 +23,9 @@ from streamvcl._networks.modules.runner import Mode, Runner, unchanged
 from streamvcl._networks.modules.statistics import gathering
 from streamvcl._networks.network import Ensemble, OutputGradient
 from streamvcl._shared.copies import HOST, private_copy
+from streamvcl._shared.isolation import RUNNING, Draws
 from streamvcl._shared.layout import Block, GradientFactors, InputSummary, Layout, join
 from streamvcl._shared.matrices import Matrix, dense, with_width
-from streamvcl._shared.randomness import BORROWING
 from streamvcl._shared.rows import Room
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class ModuleNetwork:
         self.device = device_for(sum(p.numel() for p in module.parameters()))
         with torch.inference_mode(False):
             self.module = private_copy(module, self.device).float()
-        self.runner, self.for_classes = Runner(self.module, self.device), for_classes
+        self.runner, self.for_classes = Runner(self.module), for_classes
         self.parameters: dict[str, Tensor] = {
             name: p for name, p in self.module.named_parameters() if p.requires_grad
         }
@@ -58,13 +58,13 @@ class ModuleNetwork:
         if not any(p.requires_grad for layer in convolutions for p in layer.parameters()):
             return False
         is_finite = all(p.isfinite().all() for p in self.module.parameters())  # or a row will tell
-        with self.context(0):
+        with self.context(0), Draws(0):
             return is_finite and not Pretraining.of(self.module, None).layers
 
     # Its own state.
 
     def state(self) -> dict[str, Tensor]:
-        with BORROWING:  # or another thread may have swapped its weights in
+        with RUNNING:  # or another thread may have swapped its weights in
             return dict(self.module.state_dict())
 
     def restore(
@@ -79,7 +79,7 @@ class ModuleNetwork:
         except RuntimeError as error:
             raise ValueError(f"network differs from the one that was saved. {error}") from None
         if row_shape and not findings:  # from format 1, which goes on as it has learned
-            with self.context(0):
+            with self.context(0), Draws(0):
                 row = torch.zeros(row_shape, device=self.device)
                 findings = Examination(self.runner, row).outline()
         if findings:
@@ -95,9 +95,10 @@ class ModuleNetwork:
     def examine(self, row: np.ndarray, given: str) -> None:
         if names := [name for name, p in self.parameters.items() if p.isnan().any()]:
             raise ValueError(f"network has weights that are not finite, in {names[0]!r}")
-        with self.context(0):
+        with self.context(0), Draws(0):
             examination = Examination(self.runner, torch.tensor(row, device=self.device))
-            self.adopt(examination.findings(getattr(torch, given), self.for_classes))
+            findings = examination.findings(getattr(torch, given), self.for_classes)
+        self.adopt(findings)
 
     def adopt(self, findings: Findings) -> None:
         plain = plain_layers(self.module)
@@ -108,6 +109,7 @@ class ModuleNetwork:
         self.groups = groups + [Group((name,)) for name in self.parameters if name not in covered]
         self.findings = findings
         self._buffers = {name: self.module.get_buffer(name) for name in findings.changing}
+        self.runner.find_draws(self.inputs(np.ones((2, self.features)), self.device))
 
     @property
     def room(self) -> Room:
@@ -193,7 +195,7 @@ class ModuleNetwork:
     def gradient(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient, out: list[Tensor]
     ) -> None:
-        BORROWING.make_way()  # other threads may predict between steps
+        RUNNING.make_way()  # other threads may predict between steps
         leaves = [weight.detach().requires_grad_() for weight in weights]
         gradients = self._run(
             Mode.TRAINING, leaves, x, lambda outputs: _backward(outputs, leaves, output_gradient)
@@ -204,7 +206,7 @@ class ModuleNetwork:
     def gradient_factors(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient
     ) -> list[tuple[GradientFactors | None, Tensor | None]]:
-        BORROWING.make_way()
+        RUNNING.make_way()
         leaves, used = [weight.detach().requires_grad_() for weight in weights], []
 
         def backward(outputs: Tensor) -> tuple[Tensor, ...]:
@@ -228,7 +230,7 @@ class ModuleNetwork:
         return {n: t for group, m in blocks for n, t in group.named(m, self.parameters).items()}
 
     def exported(self, weights: Sequence[Tensor]) -> nn.Module:
-        with BORROWING:
+        with RUNNING:
             self.runner.set_mode(Mode.PREDICTING)
             module = private_copy(self.module, HOST)
         own = dict(module.named_parameters()) | dict(module.named_buffers())

@@ -1,8 +1,7 @@
 """Calls a module at other weights than its own."""
 
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from enum import Enum, auto
 from typing import Any, TypeVar
 
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from streamvcl._shared.devices import without_autocast
-from streamvcl._shared.randomness import seeded_globally
+from streamvcl._shared.isolation import Draws, isolated
 
 T = TypeVar("T")
 Values = dict[str, Tensor]  # parameters and buffers, by name
@@ -32,9 +31,11 @@ class Runner(nn.Module):
     """It holds the module, so that the weights stay swapped in for a backward pass too:
     activation checkpointing calls layers again."""
 
-    def __init__(self, module: nn.Module, device: torch.device) -> None:
+    def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self.module, self.device = module, device
+        self.module = module
+        self._draws: Draws | None = None  # of the innermost context
+        self._drawing = {*Mode}  # the modes in which it may draw random numbers
         self._mode: Mode | None = None
         self._dropouts = {m: m.dropout for m in module.modules() if isinstance(m, nn.RNNBase)}
         self._embeddings = [m for m in module.modules() if isinstance(m, Embedding)]
@@ -43,15 +44,27 @@ class Runner(nn.Module):
             layer.sparse = False  # the step is dense anyway
 
     @contextmanager
-    def context(self, seed: int) -> Iterator[None]:
+    def context(self, seed: int) -> Iterator[Draws]:
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())
             stack.enter_context(without_autocast())
-            stack.enter_context(seeded_globally(seed, self.device))  # for dropout
-            if "torch._dynamo" in sys.modules:  # compiled code would skip our hooks
-                stack.enter_context(torch.compiler.set_stance("force_eager"))
-            yield
+            draws = stack.enter_context(isolated(seed))
+            stack.callback(setattr, self, "_draws", self._draws)
+            self._draws = draws
+            yield draws
+
+    def find_draws(self, x: Tensor) -> None:
+        """Seeding slows every operation, so spare the modes in which the module draws nothing."""
+        self._drawing = {*Mode}
+        for modes in ([Mode.TRAINING], [Mode.PREDICTING, Mode.MEASURING]):
+            # If it refuses these made-up rows, it is taken to draw.
+            with self.context(0) as draws, self.checking_ids(), suppress(Exception):
+                values = {name: b.clone() for name, b in self.module.named_buffers()}
+                values |= {name: p.detach() for name, p in self.module.named_parameters()}
+                self.run(modes[0], values, x, unchanged)
+                if not draws.count:
+                    self._drawing -= {*modes}
 
     @contextmanager
     def checking_ids(self) -> Iterator[None]:
@@ -68,7 +81,8 @@ class Runner(nn.Module):
             f"module.{name}": value.clone() if self._writes_to_weights else value
             for name, value in values.items()
         }
-        with torch.set_grad_enabled(mode is not Mode.PREDICTING):
+        draws = self._draws if mode in self._drawing else None
+        with torch.set_grad_enabled(mode is not Mode.PREDICTING), draws or nullcontext():
             result: T = functional_call(self, named, (x, then))
         values.update(zip(values, named.values(), strict=True))
         return result
