@@ -5,6 +5,7 @@ from typing import ClassVar as _ClassVar
 
 from streamvcl import parts as _parts
 from streamvcl._shared.config import Config as _Config
+from streamvcl._shared.config import Default as _Default
 from streamvcl._shared.config import Horizon as _Horizon
 from streamvcl._shared.config import LogVariance as _LogVariance
 from streamvcl._shared.config import Positive as _Positive
@@ -65,9 +66,14 @@ class Method(_Config):
         """The method's parts. It is called once, when a model is built."""
         raise NotImplementedError(f"{type(self).__name__} must define compose()")
 
+    @property
+    def _defaults(self) -> set[str]:
+        """The fields that are not stored, since they would come back as given."""
+        return {name for name, value in self if isinstance(value, _Default)}
+
 
 class _Variational(Method):
-    tau: _Positive = 0.05
+    tau: _Positive = _Default(0.05)
     prior_log_variance: _LogVariance | None = None
     smoothing: _Share = 0.1
 
@@ -88,7 +94,8 @@ class TDVCL(_Variational):
         The weight of the KL against a likelihood that is summed over rows. 1 is Bayes' rule.
     prior_log_variance
         Of every weight. By default the variance is 1 / (4 fan-in) in each layer. For a fresh
-        convnet the default is -11, and `tau` is then divided by 300: give both, or neither.
+        convnet the default is -11, and the default `tau` is then divided by 300. A `tau` that you
+        give is used as it is: about 1e-4 suits that prior.
     smoothing
         The share of the uniform distribution in the labels at which curvature is measured.
 
@@ -116,7 +123,7 @@ class KronTDVCL(_Variational):
     name = "kron-td-vcl"
     n: _Horizon = 4
     lam: _Share = 0.5
-    tau: _Positive = 0.03
+    tau: _Positive = _Default(0.03)
 
     def compose(self) -> _parts.Composition:
         return _parts.Composition(
@@ -147,7 +154,7 @@ class VCL(_Variational):
     """
 
     name = "vcl"
-    tau: _Positive = 1.0
+    tau: _Positive = _Default(1.0)
 
     def compose(self) -> _parts.Composition:
         return _parts.Composition(
@@ -163,7 +170,7 @@ class VCLCoreset(_Variational):
     """
 
     name = "vcl-coreset"
-    tau: _Positive = 1.0
+    tau: _Positive = _Default(1.0)
 
     def compose(self) -> _parts.Composition:
         return _parts.Composition(
@@ -196,7 +203,7 @@ class UCB(Method):
 
     name = "ucb"
     alpha: _Positive = 10.0
-    tau: _Positive = 0.05
+    tau: _Positive = _Default(0.05)
     prior_log_variance: _LogVariance | None = None
 
     def compose(self) -> _parts.Composition:

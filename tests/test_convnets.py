@@ -9,7 +9,7 @@ from architectures import convolutional, digits, perceptron
 from helpers import fingerprint
 from torch import nn
 
-from streamvcl import ContinualClassifier, ContinualRegressor, PaperSolver, Solver, methods
+from streamvcl import ContinualClassifier, ContinualRegressor, PaperSolver, Solver, methods, parts
 
 X, Y = digits()
 IMAGES = X.reshape(-1, 1, 8, 8)
@@ -69,6 +69,48 @@ def test_what_the_user_sets_is_kept():
     assert chosen(convnet(), solver=solver)[1] == solver
     on_paper = {"method": "vcl", "solver": PaperSolver()}
     assert chosen(convnet(), **on_paper) == chosen(None, **on_paper)
+
+
+class Own(methods.Method):
+    given: dict
+
+    def compose(self):
+        return parts.Composition(family=parts.MeanField(), penalty=parts.KL(**self.given))
+
+
+class Inheriting(methods.KronTDVCL):
+    pass
+
+
+class Firm(methods.KronTDVCL):
+    tau: float = 0.03
+
+
+@pytest.mark.parametrize(
+    ("method", "tau"),
+    [
+        ("kron-td-vcl", 1e-4),
+        (methods.KronTDVCL(n=2), 1e-4),
+        (methods.KronTDVCL(tau=0.03), 0.03),
+        (methods.KronTDVCL(tau=methods.KronTDVCL().tau), 0.03),
+        (methods.VCL(tau=0.2), 0.2),
+        (Own(given={}), 0.05 / 300),
+        (Own(given={"tau": 0.05}), 0.05),
+        (Inheriting(), 1e-4),
+        (Inheriting(tau=0.03), 0.03),
+        (Firm(), 0.03),
+    ],
+    ids=str,
+)
+def test_only_a_default_tau_is_cooled(method, tau, tmp_path):
+    model = ContinualClassifier(convnet(), method)
+    model.save(tmp_path / "model")
+    loaded = ContinualClassifier.load(tmp_path / "model", network=convnet())
+    for copy in (model, loaded, pickle.loads(pickle.dumps(model))):
+        for each in (copy, copy.clone()):
+            composition = each._checked_settings.composition
+            assert composition.penalty.tau == pytest.approx(tau)
+            assert composition.family.prior_log_variance == -11
 
 
 def test_they_are_applied_once_however_a_model_is_copied(tmp_path):

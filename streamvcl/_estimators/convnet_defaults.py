@@ -10,14 +10,14 @@ from streamvcl._training.solvers import Solver
 
 FEWEST_WEIGHTS = 20_000  # a network of a few thousand does better with the usual defaults
 PRIOR_LOG_VARIANCE = -11.0
-COOLING = 1 / 300  # of tau, or so narrow a prior would hold the weights where they start
+COOLING = 1 / 300  # of a default tau, or so narrow a prior would hold the weights where they start
 SOLVER = Solver(
     epochs=6, learning_rate=1.5e-3, batch_size=64, replay_batch_size=16, curvature_rows=500
 )
 
 
 def applied(settings: Settings, module: ModuleNetwork, has_own_solver: bool) -> Settings:
-    """A prior that the user gave stays as it is, with its tau, and so does a solver."""
+    """A prior, a tau or a solver that the user gave stays as it is."""
     is_large = sum(p.numel() for p in module.parameters.values()) >= FEWEST_WEIGHTS
     is_for_it = is_large and module.for_classes and isinstance(settings.solver, Solver)
     if not (is_for_it and module.is_a_fresh_convnet()):

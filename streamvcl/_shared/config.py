@@ -10,6 +10,10 @@ Positive = Annotated[float, Field(gt=0)]
 LogVariance = Annotated[float, Field(ge=-40, le=10)]
 
 
+class Default(float):
+    """A value that nobody chose, and that may be adapted. An equal one that is given may not."""
+
+
 class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

@@ -14,7 +14,7 @@ KIND = "own-method"
 def describe(method: Method) -> dict[str, Any]:
     kind = type(method)
     try:
-        fields = method.model_dump_json(round_trip=True, by_alias=True)
+        fields = method.model_dump_json(round_trip=True, by_alias=True, exclude=method._defaults)
         twin = kind.model_validate_json(fields)
         if changed := [name for name, value in method if getattr(twin, name) != value]:
             raise ValueError(f"{', '.join(changed)} would change")

@@ -5,9 +5,11 @@ from typing import Any, TypedDict
 import numpy as np
 import torch
 
+from streamvcl._shared.config import Default
 from streamvcl._storage import own_methods
 from streamvcl._storage.migrations import FORMAT, MIGRATIONS
 from streamvcl._storage.schema import RECORDS
+from streamvcl.methods import Method
 
 
 class Document(TypedDict):
@@ -28,7 +30,8 @@ def to_document(sections: dict[str, Any]) -> Document:
             arrays[name] = np.asarray(value, order="C")
             return {"kind": kind, "name": name}
         if kind := kinds.get(type(value), ""):
-            attributes = RECORDS[kind].attributes.items()
+            left_out = value._defaults if isinstance(value, Method) else ()
+            attributes = [(k, a) for k, a in RECORDS[kind].attributes.items() if a not in left_out]
             return {"kind": kind, "fields": {k: plain(getattr(value, a)) for k, a in attributes}}
         if isinstance(value, dict):
             return {"kind": "dict", "fields": {k: plain(item) for k, item in value.items()}}
@@ -37,7 +40,7 @@ def to_document(sections: dict[str, Any]) -> Document:
                 raise TypeError(f"{type(value).__name__} has no record in the schema")
             kind = "list" if isinstance(value, list) else "tuple"
             return {"kind": kind, "items": [*map(plain, value)]}
-        return value
+        return float(value) if isinstance(value, Default) else value
 
     return {"format": FORMAT, "tree": plain(sections), "arrays": arrays}
 

@@ -50,7 +50,7 @@ class Composition(Config):
         return [kind for kind in self.family.solvers if all(kind in p.solvers for p in parts)]
 
     def narrowed(self, log_variance: float, cooling: float) -> Self:
-        """If the family has its default prior: with this one, and the penalty's weight cooled."""
+        """If the family has its default prior: with this one, and a default tau cooled."""
         if (family := self.family.narrowed(log_variance)) is self.family:
             return self
         return self.model_copy(update={"family": family, "penalty": self.penalty.cooled(cooling)})

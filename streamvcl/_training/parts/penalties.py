@@ -1,12 +1,14 @@
 """Penalties: what holds the weights to the past, and what each chunk adds to that."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
+
+from pydantic import ValidatorFunctionWrapHandler, field_validator
 
 from streamvcl._posteriors.anchor import Anchor
 from streamvcl._posteriors.curvature import Curvature, scaled
 from streamvcl._posteriors.posterior import Posterior
-from streamvcl._shared.config import Horizon, Positive, Share
+from streamvcl._shared.config import Default, Horizon, Positive, Share
 from streamvcl._training import paper_penalties
 from streamvcl._training.horizon import coefficients
 from streamvcl._training.paper_penalties import PaperPenalty
@@ -55,7 +57,7 @@ class Penalty(Part):
         return self
 
     def cooled(self, share: float) -> Self:
-        """With this share of its temperature, if it has one."""
+        """With this share of its temperature, if it has one that was left at its default."""
         return self
 
     def on_paper(
@@ -116,7 +118,7 @@ class KL(_Windowed):
     """`tau` sum_i c_i KL(q || q_(t-i-1)). The parameters are as in `methods.TDVCL`."""
 
     families = (MeanField, Kronecker)
-    tau: Positive = 0.05
+    tau: Positive = Default(0.05)
     smoothing: Share = 0.1
 
     @property
@@ -124,7 +126,8 @@ class KL(_Windowed):
         return self.tau
 
     def cooled(self, share: float) -> Self:
-        return self.model_copy(update={"tau": share * self.tau})
+        is_default = isinstance(self.tau, Default)
+        return self.model_copy(update={"tau": share * self.tau}) if is_default else self
 
     def curvature(self, past: Curvatures, plus_rows: PlusRows) -> Curvatures:
         return plus_rows(past, strength=1.0, smoothing=self.smoothing)
@@ -133,6 +136,11 @@ class KL(_Windowed):
         self, anchor: Anchor, total_weight: float, batch_size: int, t: int
     ) -> PaperPenalty:
         return paper_penalties.MeanFieldKL(anchor, self.weight / total_weight)
+
+    @field_validator("tau", mode="wrap")
+    @classmethod
+    def _keeps_a_methods_default(cls, tau: Any, checked: ValidatorFunctionWrapHandler) -> Any:
+        return tau if isinstance(tau, Default) else checked(tau)
 
 
 class UnitStrength(_Windowed):
