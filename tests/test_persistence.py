@@ -1,6 +1,7 @@
 import dataclasses
 import datetime
 import inspect
+import os
 import pickle
 import subprocess
 import sys
@@ -216,7 +217,30 @@ def test_a_subclass_is_pickled_with_its_own_attributes():
     assert fingerprint(twin) == fingerprint(model)
 
 
-def test_a_private_checkpoint_stays_private(tmp_path):
-    (path := tmp_path / "model").touch(0o600)
+@pytest.fixture
+def umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_checkpoint_keeps_its_mode(mode, tmp_path, umask):
+    (path := tmp_path / "model").touch()
+    path.chmod(mode)
     trained().save(path)
-    assert path.stat().st_mode & 0o777 == 0o600
+    assert path.stat().st_mode & 0o777 == mode
+
+
+def test_a_new_checkpoint_is_private_from_the_start(tmp_path, umask, monkeypatch):
+    def opening(*arguments):
+        descriptor = usual(*arguments)
+        modes.append(os.fstat(descriptor).st_mode & 0o777)
+        return descriptor
+
+    model, modes, usual = trained(), [], os.open
+    monkeypatch.setattr(os, "open", opening)
+    model.save(path := tmp_path / "model")
+    assert modes == [path.stat().st_mode & 0o777] == [0o600]
+    write_atomically(other := tmp_path / "answers", lambda file: file.write(b"yes"))
+    assert other.stat().st_mode & 0o777 == 0o644

@@ -12,14 +12,19 @@ from typing import BinaryIO
 FilePath = str | os.PathLike[str]
 
 
-def write_atomically(path: FilePath, write: Callable[[BinaryIO], object]) -> None:
+def write_atomically(
+    path: FilePath, write: Callable[[BinaryIO], object], mode: int = 0o666
+) -> None:
     """`write` fills a file beside it, which is then renamed. A crash leaves the old one whole.
 
-    It is called again if another writer ends first.
+    It is called again if another writer ends first. A new file gets `mode`, less the umask, and
+    one that exists keeps its own.
     """
     check_writable(path)
     path = Path(path).resolve()
-    while not _replaced(path, write):
+    with suppress(FileNotFoundError):
+        mode = path.stat().st_mode & 0o777
+    while not _replaced(path, write, mode):
         pass
     for stale in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.partial"):
         with suppress(OSError):  # it may be another user's
@@ -36,12 +41,12 @@ def check_writable(path: FilePath) -> None:
         raise PermissionError(f"{path} cannot be written: its folder is read-only")
 
 
-def _replaced(path: Path, write: Callable[[BinaryIO], object]) -> bool:
+def _replaced(path: Path, write: Callable[[BinaryIO], object], mode: int) -> bool:
     """False if another writer finished first, and cleared this one's file as a crash's."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
-        with open(partial, "xb") as file:
-            with suppress(FileNotFoundError):  # it holds users' rows, and may be private
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with suppress(FileNotFoundError):  # the umask may have narrowed it
                 shutil.copymode(path, partial)
             write(file)
             file.flush()

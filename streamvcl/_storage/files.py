@@ -18,6 +18,7 @@ from streamvcl._storage.tree import Document
 from streamvcl.methods import Method
 
 LONGEST_HEADER = 100_000_000  # as in safetensors
+PRIVATE = 0o600  # it holds users' rows
 UNSIGNED = "0" * 64
 FORMAT_1_KEYS = {"streamvcl_format", "tree"}
 
@@ -27,7 +28,7 @@ def write(document: Document, path: FilePath) -> None:
     metadata = {"streamvcl_format": str(document["format"]), "tree": tree, "sha256": UNSIGNED}
     content = safetensors.numpy.save(document["arrays"], metadata)
     content = content.replace(_entry(UNSIGNED), _entry(hashlib.sha256(content).hexdigest()), 1)
-    write_atomically(path, lambda file: file.write(content))
+    write_atomically(path, lambda file: file.write(content), PRIVATE)
 
 
 def read(path: FilePath) -> Document:
