@@ -5,14 +5,19 @@ import io
 import json
 import pickle
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import filelock
 import pandas as pd
 import pytest
 from helpers import fingerprint, invoke
 
 from streamvcl import ContinualClassifier, ContinualRegressor
 from streamvcl._commands import targets, writing
+from streamvcl._commands.learn import Request, learn_file
+from streamvcl._commands.reading import File
 
 ROWS = [
     {
@@ -228,6 +233,55 @@ def test_an_interrupt_saves_whole_rows(number, monkeypatch):
     result = learn(CSV)
     assert (result.exit_code, "after row 5 of 12" in result.stdout) == (130, True)
     assert ContinualClassifier.load("m").status.rows_seen == 5
+
+
+def on_waiting(monkeypatch, call):
+    acquire = filelock.FileLock.acquire
+
+    def spying(lock, blocking=True):
+        if blocking:
+            call()
+        return acquire(lock, blocking=blocking)
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", spying)
+
+
+@pytest.mark.parametrize("name", ["m", "link"])
+def test_a_second_learn_waits_until_the_first_has_saved(name, monkeypatch, capsys):
+    def run(name):
+        request = Request("y", [], [], None, None)
+        try:
+            return learn_file(File(Path("in.csv"), "utf-8", ".", 0), request, Path(name), None)
+        finally:
+            is_stuck_or_done.set()
+
+    def saving(model, path):
+        if not second:
+            second.append(pool.submit(run, name))
+            assert is_stuck_or_done.wait(60)
+        save(model, path)
+
+    Path("in.csv").write_text(CSV, "utf-8")
+    Path("link").symlink_to("m")
+    second, is_stuck_or_done, save = [], threading.Event(), ContinualClassifier.save
+    on_waiting(monkeypatch, is_stuck_or_done.set)
+    monkeypatch.setattr(ContinualClassifier, "save", saving)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # which only the main thread may call
+    with ThreadPoolExecutor(1) as pool:
+        assert run("m")
+    assert second[0].result()
+    assert ContinualClassifier.load("m").status.rows_seen == 24
+    assert capsys.readouterr().out.count("Waiting for another") == 1
+
+
+def test_an_interrupt_while_waiting_leaves_the_model(clean, monkeypatch):
+    clean.save("m")
+    before = Path("m").read_bytes()
+    with filelock.FileLock(".m.lock").acquire(), monkeypatch.context() as patch:
+        on_waiting(patch, lambda: signal.raise_signal(signal.SIGINT))
+        result = learn(CSV)
+    assert (result.exit_code, "Waiting" in result.stdout) == (130, True)
+    assert Path("m").read_bytes() == before
 
 
 def test_each_row_gets_the_models_own_answer(clean):

@@ -10,6 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import filelock
+
 from streamvcl._commands import targets
 from streamvcl._commands.features import Features
 from streamvcl._commands.reading import File, listed
@@ -44,18 +46,19 @@ def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> b
         raise ValueError("--plot would overwrite the model")
     if next(_target_cells(file, request), None) is None:
         raise ValueError(f"no row has a target in {file.path}: {request.target!r} is empty")
-    model = opening.load(path) if path.exists() else None
-    if model:
-        _check_continuing(model, path, file, request)
-    model = model or _created(file, request)
-    ignored = model._notes.get("ignored", [])  # a forgotten flag must not let a column in for good
-    lesson = Lesson(file, model, request.target, {*request.ignore, *map(file.find, ignored)})
-    with _until_interrupted() as signals:
-        result = lesson.scored(signals)
-        never_learned = {*request.ignore} - {*map(file.find, lesson.known)}
-        model._notes.setdefault("target", request.target)
-        model._notes["ignored"] = sorted({*ignored, *never_learned})
-        model.save(path)
+    with _locked(path):
+        model = opening.load(path) if path.exists() else None
+        if model:
+            _check_continuing(model, path, file, request)
+        model = model or _created(file, request)
+        ignored = model._notes.get("ignored", [])  # or a forgotten flag lets a column in for good
+        lesson = Lesson(file, model, request.target, {*request.ignore, *map(file.find, ignored)})
+        with _until_interrupted() as signals:
+            result = lesson.scored(signals)
+            never_learned = {*request.ignore} - {*map(file.find, lesson.known)}
+            model._notes.setdefault("target", request.target)
+            model._notes["ignored"] = sorted({*ignored, *never_learned})
+            model.save(path)
     lesson.report(result)
     if lesson.number < len(file):
         print(f"Stopped after row {lesson.number:,} of {len(file):,}. The rest were not learned.")
@@ -181,6 +184,20 @@ def _until(signals: list[int], rows: Iterator[Any]) -> Iterator[Any]:
         yield row
         if signals:
             return
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """A save replaces the model's file, so the lock is on another, which any user may take."""
+    real = path.resolve()
+    lock = filelock.FileLock(real.with_name(f".{real.name}.lock"), mode=0o666)
+    try:
+        held = lock.acquire(blocking=False)
+    except filelock.Timeout:
+        print(f"Waiting for another streamvcl learn to finish with {path}.", flush=True)
+        held = lock.acquire()
+    with held:
+        yield
 
 
 @contextmanager
