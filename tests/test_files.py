@@ -10,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import filelock
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import fingerprint, invoke
+from sklearn import metrics
 
 from streamvcl import ContinualClassifier, ContinualRegressor
 from streamvcl._commands import targets, writing
@@ -59,6 +61,14 @@ def predict(text, *flags):
 def table(result):
     assert result.exit_code == 0, result.output
     return [*csv.DictReader(io.StringIO(result.stdout))]
+
+
+def figures(result):
+    """Those of the model, and the naive guess's."""
+    assert result.exit_code == 0, result.output
+    ours, naive = result.stdout.split("learning it:\n")[1].splitlines()[:2]
+    pairs = (each.strip().rpartition(" ") for each in ours.split(","))
+    return {name: float(value) for name, _, value in pairs} | {"naive": float(naive.split()[2])}
 
 
 def learned(path="m"):
@@ -116,7 +126,8 @@ def test_it_says_how_it_read_each_column():
         "'when' dates or times",
         "'y' the target: 'no', 'yes'",
         "left out, with a target of '': 1.",
-        "against accuracy 0.545 for the commonest label",  # 6 of the 11 rows after the first
+        "Scored on 10 rows, by predicting each block of up to 4 before learning it",
+        "against accuracy 0.500 for the commonest label",  # 1 of 2, 1 of 4 and 3 of 4
     ):
         assert line in " ".join(lines.split())
     assert Path("score.png").stat().st_size > 5000
@@ -140,9 +151,10 @@ def test_the_target_decides_the_task(cells, has_amounts):
 
 def test_a_flag_overrules_that_and_a_regressor_gives_intervals():
     result = learn("x,y\n" + "".join(f"{x},{9000 + 2 * x}\n" for x in range(6)), "--regression")
-    assert "against RMSE 2 for the previous value" in result.stdout
-    assert float(result.stdout.split("RMSE")[1].split(",")[0]) < 10
+    assert "against RMSE 3.162 for the last value" in result.stdout  # off by 2 and 4, twice
+    assert figures(result)["RMSE"] < 10
     (row,), model = table(predict("x\n3\n")), ContinualRegressor.load("m")
+    model.flush()
     assert float(row["prediction"]) == model.predict_one({"x": 3})
     assert (float(row["lower"]), float(row["upper"])) == model.predict_interval({"x": 3})
     assert "is for regression" in learn(None, "--classification").stderr
@@ -284,13 +296,60 @@ def test_an_interrupt_while_waiting_leaves_the_model(clean, monkeypatch):
     assert Path("m").read_bytes() == before
 
 
-def test_each_row_gets_the_models_own_answer(clean):
+def test_each_row_gets_the_answer_of_the_model_with_its_pending_rows(clean):
     clean.save("m")
+    before, model = Path("m").read_bytes(), ContinualClassifier.load("m")
+    assert model.status.rows_pending
+    model.flush()
     rows, X = table(predict(CSV + ",,,,\n", "--keep", "zip")), [*ROWS, {}]
     assert [row["zip"] for row in rows] == [*FRAME["zip"].astype(str), ""]
-    assert [row["prediction"] for row in rows] == clean.predict_many(X).tolist()
-    assert [float(row["probability_yes"]) for row in rows] == clean.predict_proba(X)[:, 1].tolist()
-    assert [float(row["uncertainty"]) for row in rows] == [*clean.predict_uncertainty(X).total]
+    assert [row["prediction"] for row in rows] == model.predict_many(X).tolist()
+    assert [float(row["probability_yes"]) for row in rows] == model.predict_proba(X)[:, 1].tolist()
+    assert [float(row["uncertainty"]) for row in rows] == [*model.predict_uncertainty(X).total]
+    assert Path("m").read_bytes() == before
+
+
+def noisy_rule(rows, seed=0):
+    a, b, noise = np.random.default_rng(seed).normal(size=(3, rows))
+    return pd.DataFrame({"a": a, "b": b, "y": a + b + noise})
+
+
+@pytest.mark.parametrize("classes", [None, 2, 3])
+def test_the_printed_scores_are_those_of_predict(classes):
+    frame = noisy_rule(400).rolling(20).mean().dropna()  # each row is much like the last
+    if classes:
+        frame["y"] = pd.qcut(frame["y"], classes, labels=False)
+    past, block = frame[:250], frame[250:]
+    learn(past.to_csv(index=False))
+    answers = pd.DataFrame(table(predict(block.to_csv(index=False)))).astype(float)
+    y, last = block["y"].to_numpy(), past["y"].iloc[-1]
+    if classes:
+        p = answers[[f"probability_{label}" for label in range(classes)]].to_numpy()
+        expected = {
+            "accuracy": np.mean(answers["prediction"] == y),
+            "log loss": metrics.log_loss(y, p),
+            "naive": max(np.mean(y == guess) for guess in (past["y"].mode()[0], last)),
+        } | ({"AUC": metrics.roc_auc_score(y, p[:, 1])} if classes == 2 else {})
+    else:
+        expected = {
+            "RMSE": metrics.root_mean_squared_error(y, answers["prediction"]),
+            "naive": min(np.mean((y - guess) ** 2) for guess in (past["y"].mean(), last)) ** 0.5,
+        }
+    assert figures(learn(block.to_csv(index=False))) == pytest.approx(expected, abs=5e-4)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_labels_in_order_do_not_flatter_features_that_say_nothing(share):
+    frame = noisy_rule(600).assign(y=np.arange(600) < 600 * share)
+    printed = figures(learn(frame.to_csv(index=False)))
+    assert printed["accuracy"] < max(share, 1 - share) + 0.1
+    assert printed["log loss"] > 0.5
+    assert printed.get("AUC", 0.5) < 0.6
+
+
+def test_nor_do_amounts_in_order():
+    printed = figures(learn(noisy_rule(600).sort_values("y").to_csv(index=False)))
+    assert min(printed.values()) > 0.9  # the noise is 1
 
 
 def test_a_lacking_column_is_reported_and_a_bad_row_writes_nothing(clean):

@@ -52,7 +52,7 @@ def learn(
     decimal: Decimal = ".",
     skip: Skip = 0,
 ) -> None:
-    """Learn a file row by row, and save the model. Ctrl-C saves what has been learned."""
+    """Learn a file, score it in blocks, and save the model. Ctrl-C saves what has been learned."""
     from streamvcl._commands.learn import Request, learn_file
     from streamvcl._commands.reading import File
 

@@ -1,12 +1,13 @@
-"""A file into a model, testing on each row before it is learned."""
+"""A file into a model, testing on each block of rows before it is learned."""
 
+import copy
 import math
 import signal
 from collections import Counter
 from collections.abc import Generator, Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,14 +16,14 @@ import filelock
 from streamvcl._commands import targets
 from streamvcl._commands.features import Features
 from streamvcl._commands.reading import File, listed
+from streamvcl._commands.scores import Block, Scores
 from streamvcl._estimators import opening
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.regressor import ContinualRegressor
-from streamvcl._evaluation.results import Evaluation
-from streamvcl._evaluation.scoring import evaluate
 from streamvcl._shared.atomic import check_writable
 from streamvcl._shared.rows import Kind
 
+BLOCK = 500  # rows, as a batch for `predict` might have. Shorter ones flatter on a drifting stream
 READ_AS = {Kind.NUMBER: "numbers", Kind.CATEGORY: "categories", Kind.TIME: "dates or times"}
 
 
@@ -44,7 +45,7 @@ def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> b
         raise ValueError(f"--plot must end in .png, .pdf or .svg, not {plot.name!r}")
     if plot and plot.resolve() == path.resolve():
         raise ValueError("--plot would overwrite the model")
-    if next(_target_cells(file, request), None) is None:
+    if not (labelled := sum(1 for _ in islice(_target_cells(file, request), 10 * BLOCK))):
         raise ValueError(f"no row has a target in {file.path}: {request.target!r} is empty")
     with _locked(path):
         model = opening.load(path) if path.exists() else None
@@ -54,17 +55,18 @@ def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> b
         ignored = model._notes.get("ignored", [])  # or a forgotten flag lets a column in for good
         lesson = Lesson(file, model, request.target, {*request.ignore, *map(file.find, ignored)})
         with _until_interrupted() as signals:
-            result = lesson.scored(signals)
+            lesson.learn(signals, unscored=max(labelled // 10, 2))
             never_learned = {*request.ignore} - {*map(file.find, lesson.known)}
             model._notes.setdefault("target", request.target)
             model._notes["ignored"] = sorted({*ignored, *never_learned})
+            model._notes["past"] = lesson.targets.past
             model.save(path)
-    lesson.report(result)
+    lesson.report()
     if lesson.number < len(file):
         print(f"Stopped after row {lesson.number:,} of {len(file):,}. The rest were not learned.")
     print(f"Saved {path}, which has seen {model.status.rows_seen:,} rows.")
-    if plot and result:
-        result.plot(plot)
+    if plot and lesson.scores.rows:
+        lesson.scores.plot(plot)
     return lesson.number == len(file)
 
 
@@ -77,9 +79,13 @@ class Lesson:
         self.number, self.unlabelled = 0, Counter[Any]()
         columns = [column for column in file.columns if column not in {target, *ignored}]
         self.features = Features(file, model, columns)
-        self.targets: targets.Targets[Any] = targets.Amounts(partial(file.with_point, target))
-        if isinstance(model, ContinualClassifier):
-            self.targets = targets.Labels(model.classes_.tolist())
+        self.targets: targets.Targets[Any] = (
+            targets.Labels(model.classes_.tolist(), model._notes.get("past"))
+            if isinstance(model, ContinualClassifier)
+            else targets.Amounts(partial(file.with_point, target), model._notes.get("past"))
+        )
+        # A longer file's plot has more points, and steadier ones.
+        self.scores = Scores(model, every=math.ceil(len(file) ** (2 / 3)))
         if not columns:
             raise ValueError(f"there is nothing to learn from: {file.description}")
         if self.known and self.known.isdisjoint(self.features.names.values()):
@@ -87,32 +93,47 @@ class Lesson:
                 f"the model knows {listed(self.features.lacking)}, but {file.description}"
             )
 
-    def scored(self, signals: list[int]) -> Evaluation | None:
-        """The first row is not tested: a guess from nothing would swamp a regressor's score."""
-        rows = self._rows()
-        # A longer file's plot has more points, and steadier ones.
-        every = math.ceil(len(self.file) ** (2 / 3))
+    def learn(self, signals: list[int], unscored: int) -> None:
+        """A new model's first rows are not scored: guesses from nothing would swamp the rest."""
         try:
-            self.model.learn_one(*next(rows))
-            if signals or (second := next(rows, None)) is None:
-                return None
-            return evaluate(self.model, _until(signals, chain([second], rows)), every=every)
+            with closing(self._rows(signals)) as rows:
+                self._learned(islice(rows, max(unscored - self.targets.past["rows"], 0)))
+                while not signals and self._scored(
+                    islice(rows, min(self.targets.past["rows"], BLOCK))
+                ):
+                    pass
         except (ValueError, TypeError) as error:
             where = f"{self.file.path}, row {self.number}"
             raise ValueError(f"{where}: {error}. Nothing was saved") from None
-        finally:
-            rows.close()
 
-    def _rows(self) -> Generator[tuple[dict[Hashable, Any], Any], None, None]:
+    def _scored(self, rows: Iterator[Any]) -> Block:
+        """A copy from before the block answers, after learning has named any bad row."""
+        before, guesses = copy.deepcopy(self.model), self.targets.guesses
+        if block := self._learned(rows):
+            before.flush()  # as `predict` does
+            self.scores.add(before, block, guesses)
+        return block
+
+    def _learned(self, rows: Iterator[Any]) -> Block:
+        block = {}
+        for x, y in rows:
+            self.model.learn_one(x, y)
+            self.targets.follow(y)
+            block[self.number] = x, y
+        return block
+
+    def _rows(self, signals: list[int]) -> Generator[tuple[dict[Hashable, Any], Any], None, None]:
         for row in self.file.with_progress("Learning"):
             self.number += 1
             if targets.is_missing(cell := row.get(self.target)):
                 self.unlabelled[str(cell or "")] += 1
                 continue
-            self.targets.follow(y := self.targets.read(cell))
+            y = self.targets.read(cell)
             yield self.features.of(row), y
+            if signals:
+                return
 
-    def report(self, result: Evaluation | None) -> None:
+    def report(self) -> None:
         print("The columns were read as:")
         width = min(max(map(len, self.file.columns)), 30) + 2
         for column in self.file.columns:
@@ -121,11 +142,7 @@ class Lesson:
             print(f"The file lacks {listed(lacking)}, which the model knows: taken as missing.")
         if skipped := self.unlabelled:
             print(f"Rows left out, with a target of {listed([*skipped])}: {skipped.total():,}.")
-        if result:
-            measure = "RMSE {:.4g}" if result.is_regression else "accuracy {:.3f}"
-            name, naive = self.targets.baseline
-            ours = measure.format(result.rmse if result.is_regression else result.accuracy)
-            print(f"Test-then-train: {ours}, against {measure.format(naive)} for {name}.")
+        self.scores.report()
 
     def _reading(self, column: str) -> str:
         if column == self.target:
@@ -177,13 +194,6 @@ def _target_cells(file: File, request: Request) -> Iterator[Any]:
 
 def _task(is_regression: bool) -> str:
     return "regression" if is_regression else "classification"
-
-
-def _until(signals: list[int], rows: Iterator[Any]) -> Iterator[Any]:
-    for row in rows:
-        yield row
-        if signals:
-            return
 
 
 @contextmanager

@@ -27,6 +27,7 @@ def predict_file(file: File, path: Path, keep: list[str], out: Path | None) -> N
             f"the file lacks {listed(features.lacking)}, which the model knows: taken as missing",
             stacklevel=1,
         )
+    model.flush()  # so that the pending rows count. The file stays as it is
     writing.write(_batches(file, model, features, keep, is_shown=bool(out)), out)
 
 

@@ -1,14 +1,10 @@
-"""A file's target column: whether it has classes or amounts, and what naive guesses score on it."""
+"""A file's target column: whether it has classes or amounts, and naive guesses at the next ones."""
 
-import math
 import re
 import unicodedata
 import warnings
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Protocol, TypeVar
-
-from river import stats
 
 from streamvcl._commands.reading import listed
 from streamvcl._data import cells, vectors
@@ -21,14 +17,16 @@ Y = TypeVar("Y")
 
 
 class Targets(Protocol[Y]):
+    past: dict[str, Any]  # the "rows" so far and what the guesses need, as a model's notes keep it
+
     def read(self, cell: Any) -> Y: ...
 
     def follow(self, y: Y) -> None:
-        """Score the naive guesses on it, unless it is the first."""
+        """Add it to the past."""
 
     @property
-    def baseline(self) -> tuple[str, float]:
-        """The better guess, and its accuracy or RMSE."""
+    def guesses(self) -> dict[str, Y]:
+        """By name, once there is a past."""
 
     @property
     def description(self) -> str: ...
@@ -59,11 +57,9 @@ def has_amounts(column: Iterable[Any]) -> tuple[bool, str]:
 class Labels:
     """Each keeps the form in which it first came: a CSV's "1" is a Parquet file's 1."""
 
-    def __init__(self, known: Iterable[Hashable]) -> None:
+    def __init__(self, known: Iterable[Hashable], past: dict[str, Any] | None) -> None:
         self.known = {_key(label): label for label in known}
-        self._counts, self._hits = Counter[Hashable](), Counter[str]()
-        self._last: Hashable = None
-        self._commonest: Hashable = None
+        self.past: dict[str, Any] = past or {"rows": 0, "counts": {}, "last": None}
 
     def read(self, cell: Any) -> Hashable:
         label = cell.strip() if isinstance(cell, str) else vectors.read_label(cell)
@@ -74,17 +70,17 @@ class Labels:
         return self.known[key]
 
     def follow(self, label: Hashable) -> None:
-        self._hits["the commonest label so far"] += label == self._commonest
-        self._hits["the previous label"] += label == self._last
-        self._counts[label] += 1
-        if self._counts[label] > self._counts[self._commonest]:
-            self._commonest = label
-        self._last = label
+        key, counts = _key(label), self.past["counts"]
+        counts[key] = counts.get(key, 0) + 1
+        self.past.update(rows=self.past["rows"] + 1, last=key)
 
     @property
-    def baseline(self) -> tuple[str, float]:
-        name, hits = self._hits.most_common(1)[0]
-        return name, hits / (self._counts.total() - 1)
+    def guesses(self) -> dict[str, Hashable]:
+        counts = self.past["counts"]
+        return {
+            "the commonest label": self.known[max(counts, key=counts.get)],
+            "the last label": self.known[self.past["last"]],
+        }
 
     @property
     def description(self) -> str:
@@ -94,23 +90,20 @@ class Labels:
 class Amounts:
     description = "numbers"
 
-    def __init__(self, with_point: Callable[[Any], Any]) -> None:
-        self._with_point, self._mean, self._last = with_point, stats.Mean(), 0.0
-        self._squares = {"the mean so far": 0.0, "the previous value": 0.0}
+    def __init__(self, with_point: Callable[[Any], Any], past: dict[str, Any] | None) -> None:
+        self._with_point = with_point
+        self.past: dict[str, Any] = past or {"rows": 0, "sum": 0.0, "last": None}
 
     def read(self, cell: Any) -> float:
         return vectors.read_number(self._with_point(cell))
 
     def follow(self, number: float) -> None:
-        for name, guess in zip(self._squares, (self._mean.get(), self._last), strict=True):
-            self._squares[name] += (number - guess) ** 2 if self._mean.n else 0
-        self._mean.update(number)
-        self._last = number
+        self.past.update(rows=self.past["rows"] + 1, sum=self.past["sum"] + number, last=number)
 
     @property
-    def baseline(self) -> tuple[str, float]:
-        name = min(self._squares, key=self._squares.__getitem__)
-        return name, math.sqrt(self._squares[name] / (self._mean.n - 1))
+    def guesses(self) -> dict[str, float]:
+        mean = self.past["sum"] / self.past["rows"]
+        return {"the mean": mean, "the last value": self.past["last"]}
 
 
 def _key(label: Any) -> str:
