@@ -95,7 +95,7 @@ class TDVCL(_Variational):
     prior_log_variance
         Of every weight. By default the variance is 1 / (4 fan-in) in each layer. For a fresh
         convnet the default is -11, and the default `tau` is then divided by 300. A `tau` that you
-        give is used as it is: about 1e-4 suits that prior.
+        give is used as it is: above 1e-4, it widens that prior's variance in proportion.
     smoothing
         The share of the uniform distribution in the labels at which curvature is measured.
 

@@ -108,9 +108,18 @@ def test_only_a_default_tau_is_cooled(method, tau, tmp_path):
     loaded = ContinualClassifier.load(tmp_path / "model", network=convnet())
     for copy in (model, loaded, pickle.loads(pickle.dumps(model))):
         for each in (copy, copy.clone()):
-            composition = each._checked_settings.composition
-            assert composition.penalty.tau == pytest.approx(tau)
-            assert composition.family.prior_log_variance == -11
+            assert each._checked_settings.composition.penalty.tau == pytest.approx(tau)
+
+
+@pytest.mark.learns
+def test_the_default_prior_suits_a_given_tau():
+    suited, default = (
+        chosen(convnet(), method=methods.KronTDVCL(**k)) for k in ({"tau": 1e-4}, {})
+    )
+    assert suited[0].family == default[0].family == parts.Kronecker(prior_log_variance=-11)
+    model = ContinualClassifier(convnet(), methods.KronTDVCL(tau=0.01), seed=0, short_term=False)
+    model.learn_many(IMAGES[:300], Y[:300])
+    assert np.mean(model.predict_many(IMAGES[-200:]) == Y[-200:]) > 0.8
 
 
 def test_they_are_applied_once_however_a_model_is_copied(tmp_path):

@@ -4,13 +4,17 @@ The usual prior's noise is nearly as large as the first weights, and a convoluti
 noise at every position. Such a network also needs many more steps than a perceptron.
 """
 
+import math
+
 from streamvcl._estimators.settings import Settings
 from streamvcl._networks.modules.network import ModuleNetwork
+from streamvcl._shared.config import Default
 from streamvcl._training.solvers import Solver
 
 FEWEST_WEIGHTS = 20_000  # a network of a few thousand does better with the usual defaults
 PRIOR_LOG_VARIANCE = -11.0
 COOLING = 1 / 300  # of a default tau, or so narrow a prior would hold the weights where they start
+SUITED_TAU = 1e-4  # a larger one that is given widens the prior in proportion, for that reason
 SOLVER = Solver(
     epochs=6, learning_rate=1.5e-3, batch_size=64, replay_batch_size=16, curvature_rows=500
 )
@@ -22,6 +26,8 @@ def applied(settings: Settings, module: ModuleNetwork, has_own_solver: bool) -> 
     is_for_it = is_large and module.for_classes and isinstance(settings.solver, Solver)
     if not (is_for_it and module.is_a_fresh_convnet()):
         return settings
-    composition = settings.composition.narrowed(PRIOR_LOG_VARIANCE, COOLING)
+    tau = settings.composition.penalty.weight
+    widening = 1 if isinstance(tau, Default) else max(min(tau, 1) / SUITED_TAU, 1)
+    composition = settings.composition.narrowed(PRIOR_LOG_VARIANCE + math.log(widening), COOLING)
     solver = settings.solver if has_own_solver else SOLVER
     return settings.model_copy(update={"composition": composition, "solver": solver})
