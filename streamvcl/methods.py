@@ -94,7 +94,7 @@ class TDVCL(_Variational):
         The weight of the KL against a likelihood that is summed over rows. 1 is Bayes' rule.
     prior_log_variance
         Of every weight. By default the variance is 1 / (4 fan-in) in each layer. For a fresh
-        convnet the default is -11, and the default `tau` is then divided by 300. A `tau` that you
+        convnet the default is -11, and the default `tau` is then 1e-4. A `tau` that you
         give is used as it is: above 1e-4, it widens that prior's variance in proportion.
     smoothing
         The share of the uniform distribution in the labels at which curvature is measured.
@@ -123,7 +123,6 @@ class KronTDVCL(_Variational):
     name = "kron-td-vcl"
     n: _Horizon = 4
     lam: _Share = 0.5
-    tau: _Positive = _Default(0.03)
 
     def compose(self) -> _parts.Composition:
         return _parts.Composition(

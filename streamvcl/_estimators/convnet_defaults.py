@@ -13,8 +13,9 @@ from streamvcl._training.solvers import Solver
 
 FEWEST_WEIGHTS = 20_000  # a network of a few thousand does better with the usual defaults
 PRIOR_LOG_VARIANCE = -11.0
-COOLING = 1 / 300  # of a default tau, or so narrow a prior would hold the weights where they start
-SUITED_TAU = 1e-4  # a larger one that is given widens the prior in proportion, for that reason
+# With a larger tau, so narrow a prior would hold the weights where they start. So one that is
+# given widens the prior in proportion.
+TAU = 1e-4
 SOLVER = Solver(
     epochs=6, learning_rate=1.5e-3, batch_size=64, replay_batch_size=16, curvature_rows=500
 )
@@ -27,7 +28,7 @@ def applied(settings: Settings, module: ModuleNetwork, has_own_solver: bool) -> 
     if not (is_for_it and module.is_a_fresh_convnet()):
         return settings
     tau = settings.composition.penalty.weight
-    widening = 1 if isinstance(tau, Default) else max(min(tau, 1) / SUITED_TAU, 1)
-    composition = settings.composition.narrowed(PRIOR_LOG_VARIANCE + math.log(widening), COOLING)
+    widening = 1 if isinstance(tau, Default) else max(min(tau, 1) / TAU, 1)
+    composition = settings.composition.narrowed(PRIOR_LOG_VARIANCE + math.log(widening), TAU)
     solver = settings.solver if has_own_solver else SOLVER
     return settings.model_copy(update={"composition": composition, "solver": solver})

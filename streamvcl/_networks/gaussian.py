@@ -15,7 +15,7 @@ from torch import Tensor
 
 from streamvcl._networks import forecasts
 from streamvcl._networks.forecasts import ALEATORIC, EPISTEMIC, MEAN
-from streamvcl._networks.likelihoods import Outputs
+from streamvcl._networks.likelihoods import Kept, Outputs
 from streamvcl._networks.noise import WINDOW, Noise, with_level
 from streamvcl._networks.units import LEAST_NOISE, YOUTH, Units
 from streamvcl._shared.randomness import normal
@@ -33,6 +33,10 @@ class Gaussian:
     @property
     def outputs(self) -> int:
         return len(self.units)
+
+    @property
+    def has_heads(self) -> bool:
+        return self.outputs > 1
 
     def covering(self, y: np.ndarray, heads: Sequence[int] = ()) -> Self:
         new = max(int(y.max()) + 1 - self.outputs, 0)
@@ -59,8 +63,21 @@ class Gaussian:
             units[head] = units[head].tested(errors[: len(new)], new.numbers)
             noise = noises[head].fitted(traits, errors, is_whole=bool(past))
             scaled = errors / np.sqrt(noise.variance(traits) + epistemic)
-            noises[head] = noise.calibrated(_no_smaller(*np.split(scaled, [len(new)])))
+            noises[head] = noise.calibrated(scaled[: len(new)])
         return type(self)(tuple(units), tuple(noises)), factors if factors.min() < 1 else None
+
+    def calibrated(self, chunk: Rows, kept: Kept, test: Callable[[Rows], Outputs]) -> Self:
+        units, noises = [*self.units], [*self.noises]
+        for head in np.unique(kept.rows.y).tolist():
+            is_own = kept.rows.y == head
+            rows, new = kept.rows[is_own], chunk[chunk.y == head]
+            sampled, describe = test(rows)
+            _, mean, variance, epistemic = self._moments(sampled, describe(), head)
+            units[head] = units[head].balanced(new, rows, mean, kept.totals[head])
+            errors = rows.numbers - mean - (units[head].centre - self.units[head].centre)
+            is_tested = kept.is_held_out[is_own] & (rows.w >= LIGHT)
+            noises[head] = noises[head].holding_for((errors / np.sqrt(variance + epistemic))[is_tested])
+        return type(self)(tuple(units), tuple(noises))
 
     @property
     def surprise(self) -> float:
@@ -129,6 +146,12 @@ class Gaussian:
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[MEAN, :, 0]
 
+    def surprises(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
+        """By the fit's noise, since the intervals' may have grown used to rows that surprise."""
+        units = self.units[0]  # the analytic method has none
+        variance = (units.scale * units.noise) ** 2 or outputs[ALEATORIC, :, 0] + 1e-200
+        return (np.square(rows.numbers - self.mean(outputs)) / variance - 1) / 2
+
     def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         aleatoric, epistemic = outputs[ALEATORIC : EPISTEMIC + 1, :, 0]
         return np.stack([aleatoric + epistemic, aleatoric, epistemic], 1)
@@ -151,13 +174,6 @@ class Gaussian:
             variance,
             DOUBT * scale**2 * np.square(own - mean).sum(0) / len(own),
         )
-
-
-def _no_smaller(new: np.ndarray, replayed: np.ndarray) -> np.ndarray:
-    """Errors that are falling on one kind of input must not narrow the intervals of all."""
-    if not len(replayed):
-        return new
-    return new * max(float(np.median(np.abs(replayed)) / (np.median(np.abs(new)) + 1e-9)), 1)
 
 
 def _at(head: Tensor, outputs: Tensor) -> Tensor:

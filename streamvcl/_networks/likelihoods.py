@@ -34,12 +34,24 @@ class Outputs(NamedTuple):
     traits: Callable[[], np.ndarray]  # rows by their last hidden layer and columns, on demand
 
 
+class Kept(NamedTuple):
+    """A uniform sample of each output's rows."""
+
+    rows: Rows
+    is_held_out: np.ndarray  # from replay
+    totals: np.ndarray  # the weight that it stands for, by output
+
+
 class Likelihood(Protocol):
     """An immutable value. It trains on tensors, and makes answers of sampled outputs."""
 
     @property
     def outputs(self) -> int:
         """How many network outputs it reads. A module may have some to spare."""
+
+    @property
+    def has_heads(self) -> bool:
+        """Whether those belong to tasks."""
 
     def covering(self, y: np.ndarray, heads: Sequence[int] = ()) -> Self:
         """Grown to take these targets. `heads` has each output's task, if there are tasks."""
@@ -52,6 +64,9 @@ class Likelihood(Protocol):
         It may `test` the last snapshot, on the chunk and on the rows `held` for replay.
         If that changed the outputs' units, also the factors that they need to mean what they did.
         """
+
+    def calibrated(self, chunk: Rows, kept: Kept, test: Callable[[Rows], Outputs]) -> Self:
+        """Made to hold for the whole stream. It may `test` the snapshot that learned the chunk."""
 
     @property
     def surprise(self) -> float:
@@ -102,6 +117,9 @@ class Likelihood(Protocol):
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         """Each row's prediction, averaged over the samples."""
 
+    def surprises(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
+        """Each row's log loss, less what those answers expected it to be."""
+
     def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         """Rows by the three parts of `Uncertainty`."""
 
@@ -133,6 +151,13 @@ class Categorical(NamedTuple):
         self, chunk: Rows, held: Rows, test: Callable[[Rows], Outputs] | None
     ) -> tuple[Self, None]:
         return self if self.absent is None else self._replace(rows=self.rows + len(chunk)), None
+
+    def calibrated(self, chunk: Rows, kept: Kept, test: Callable[[Rows], Outputs]) -> Self:
+        return self
+
+    @property
+    def has_heads(self) -> bool:
+        return self.heads is not None
 
     @property
     def surprise(self) -> float:
@@ -193,6 +218,9 @@ class Categorical(NamedTuple):
         """The same for the first row alone, which is quicker."""
         return _mean_of_one_row(outputs)
 
+    def surprises(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
+        return label_surprises(self.mean(outputs), rows.y)
+
     def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         p = softmax(outputs)
         total = entr(p.mean(0)).sum(-1)
@@ -211,6 +239,10 @@ class Categorical(NamedTuple):
         if self.heads is None:
             return logits
         return logits.masked_fill(self.heads != self.heads[y, None], -torch.inf)
+
+
+def label_surprises(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return -np.log(p[np.arange(len(y)), y] + 1e-300) - entr(p).sum(1)
 
 
 def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:

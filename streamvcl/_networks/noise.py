@@ -23,13 +23,15 @@ FAR = 8.0  # median errors
 class Noise:
     """The logarithm of an error's size is linear in its row's traits, of which the first is 1.
 
-    The latest errors, each over its row's deviation, then set the variance's level and the
-    quantiles, as in conformal prediction. So errors need not be normal.
+    Errors, each over its row's deviation, then set the variance's level and the quantiles, as in
+    conformal prediction. So they need not be normal. The quantiles hold both for the latest rows
+    and for the kept ones, which stand for the whole stream.
     """
 
     ridge: Ridge = Ridge()  # noqa: RUF009
     latest: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     usual: float = 0.0  # the mean logarithm
+    kept: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @classmethod
     def about(cls, deviation: float) -> Self:
@@ -53,13 +55,17 @@ class Noise:
         past = self.ridge.products[:1, :1].sum()
         kept = 0.5 if is_whole else float((past + len(logs) / 4) / (past + len(logs)))
         ridge = self.ridge.plus(traits, logs, np.ones(len(logs)), kept)
-        return type(self)(ridge, self.latest, float(ridge.crossed[0] / ridge.products[0, 0]))
+        return replace(self, ridge=ridge, usual=float(ridge.crossed[0] / ridge.products[0, 0]))
 
     def calibrated(self, errors: np.ndarray) -> Self:
         """With new rows' errors, each over its deviation. A young stream keeps its last third."""
         count = max(len(self.latest) + math.ceil(len(errors) / 3), len(errors), FEWEST)
         latest = np.append(self.latest, errors.clip(-1e9, 1e9))[-min(count, WINDOW) :]
         return replace(self, latest=latest.astype(np.float32))
+
+    def holding_for(self, errors: np.ndarray) -> Self:
+        """With the kept rows' errors, likewise."""
+        return replace(self, kept=np.sort(errors.clip(-1e9, 1e9)).astype(np.float32))
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -70,11 +76,18 @@ class Noise:
     @cached_property
     def _calibration(self) -> tuple[float, np.ndarray]:
         """The factor on the variances, and the quantiles in the deviations that result."""
-        errors = np.append(self.latest, FIRST_ERRORS)
-        far = FAR * np.median(np.abs(errors)) + 1e-9
-        factor = float(np.mean(np.minimum(np.abs(errors), far) ** 2))
-        quantiles = np.quantile(errors, ndtr(forecasts.NORMAL_SCORES), method="weibull")
-        return factor, quantiles.clip(-FAR * far, FAR * far) / factor**0.5
+        samples = [self.latest, self.kept] if len(self.kept) else [self.latest]
+        factors, each = zip(*map(_spread, samples), strict=True)
+        outer = np.where(forecasts.NORMAL_SCORES < 0, np.min(each, 0), np.max(each, 0))
+        return max(factors), outer / max(factors) ** 0.5
+
+
+def _spread(errors: np.ndarray) -> tuple[float, np.ndarray]:
+    """Their mean square, without the farthest, and their quantiles."""
+    errors = np.append(errors, FIRST_ERRORS)
+    far = FAR * np.median(np.abs(errors)) + 1e-9
+    quantiles = np.quantile(errors, ndtr(forecasts.NORMAL_SCORES), method="weibull")
+    return float(np.mean(np.minimum(np.abs(errors), far) ** 2)), quantiles.clip(-FAR * far, FAR * far)
 
 
 def with_level(mean: np.ndarray, *traits: np.ndarray) -> np.ndarray:

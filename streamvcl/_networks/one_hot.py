@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import entr
 
-from streamvcl._networks.likelihoods import Categorical, softmax
+from streamvcl._networks.likelihoods import Categorical, label_surprises, softmax
+from streamvcl._shared.rows import Rows
 
 # Chosen on the validation rows of twelve data sets, each also small, and with noisy labels.
 SHARPNESS, GROWTH = 3.5, 0.2
@@ -43,6 +44,9 @@ class OneHot(NamedTuple):
 
     def mean_of_one_row(self, outputs: np.ndarray) -> np.ndarray:
         return softmax(outputs[0, 0])
+
+    def surprises(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
+        return label_surprises(self.mean(outputs), rows.y)
 
     def uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         total = entr(self.mean(outputs)).sum(-1)

@@ -8,6 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamvcl._shared.rows import Rows
+
 YOUTH = 256  # rows in which the centre may move, and the scale shrink
 LEAST_NOISE = 0.003  # scales
 FARTHEST, FARTHEST_ALONE = 64.0, 10.0  # scales from the centre, with a heavy tail and without
@@ -31,6 +33,7 @@ class Units(NamedTuple):
     sample: np.ndarray = np.zeros(0)  # of recent targets, sorted so that no row is kept
     extremes: np.ndarray = np.zeros(LONELY + 1)  # their largest spikes, ascending and fading
     outliers: np.ndarray = np.zeros(LONELY + 1)  # likewise from the centre, in runs or not
+    mean: float | None = None  # of all the targets that the kept rows stand for
 
     def is_like(self, scale: float) -> bool:
         return self.scale / UPHEAVAL < scale < self.scale * UPHEAVAL
@@ -69,7 +72,7 @@ class Units(NamedTuple):
         sample = np.sort(pool)[np.linspace(0, len(pool) - 1, min(len(pool), YOUTH)).astype(int)]
         rows = self.rows + len(values)
         units = type(self)(centre, scale, rows=rows, sample=sample)
-        units = units._replace(extremes=extremes, outliers=outliers)
+        units = units._replace(extremes=extremes, outliers=outliers, mean=self.mean)
         if is_young:
             return units._replace(noise=self.noise) if units.is_like(self.scale) else units
         noise = max(self.noise * self.scale / scale, LEAST_NOISE)
@@ -90,6 +93,22 @@ class Units(NamedTuple):
         rise = excess if is_steady else min(excess, SLOW_RISE)
         noise = max(self.noise * rise**rate, LEAST_NOISE)
         return self._replace(noise=noise, reach=reach, excess=excess * self.noise / noise)
+
+    def balanced(self, new: Rows, kept: Rows, forecasts: np.ndarray, total: float) -> Self:
+        """With the centre moved so that the mean forecast is the mean of all targets, `new` too.
+
+        An update leans towards its chunk, whose mean is unsteady where the noise is large. The move
+        is shrunk by what the mean of so few `kept` rows' forecasts may be off itself.
+        """
+        mean = self.mean
+        rows, weight = (kept, kept.w.sum()) if mean is None else (new, total)
+        mean = self.centre if mean is None else mean
+        is_learned = np.abs(rows.numbers - self.centre) < self.farthest * self.scale
+        mean += float((rows.w * is_learned) @ (rows.numbers - mean) / weight)
+        unsteady = (self.noise * self.scale) ** 2
+        trust = unsteady / (unsteady + forecasts.var())
+        move = trust * (mean - np.average(forecasts, weights=kept.w))
+        return self._replace(centre=self.centre + float(move), mean=mean)
 
 
 def _largest(earlier: np.ndarray, sizes: np.ndarray) -> np.ndarray:

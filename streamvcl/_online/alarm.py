@@ -10,18 +10,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamvcl._coordinates.coordinates import Coordinates
-from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.perceptron import compress
-from streamvcl._shared.rows import Rows, as_wide_as
+from streamvcl._shared.rows import as_wide_as
 
 ALARM = 14.0  # log-likelihood ratio of a raised error rate to the usual one
 USUAL_ROWS = 1000  # about how many of the last rows define "usual"
 FEWEST_ROWS = 100  # from which anything is concluded
 SHIFTED = 0.5  # deviations by which some feature's mean must move for inputs to be new
 OUTLYING = 4.0  # or the mean squared z-score of the rows that were wrong
-MOST_NEIGHBOURS = 2000
-FAMILIAR = 2.0  # a row's squared distance to a past one, over that one's to its own neighbour
 
 
 class Moments(NamedTuple):
@@ -30,43 +26,35 @@ class Moments(NamedTuple):
     rows: float = 0.0
     errors: float = 0.0
     features: np.ndarray = np.zeros((4, 0))  # sums of x and x^2, over all rows, then the wrong ones
-    repeats: float = 0.0  # errors that came straight after an error
+    least: float = 1.0  # the lowest that the error rate has surely been
 
-    def plus(
-        self, x: np.ndarray, w: np.ndarray, wrong: np.ndarray, life: float, was_wrong: bool = False
-    ) -> Self:
+    def plus(self, x: np.ndarray, w: np.ndarray, wrong: np.ndarray, life: float) -> Self:
         """The rows so far fade, by a factor e in `life` rows."""
         x, errors, share = compress(x).astype(float), w * wrong, math.exp(-w.sum() / life)
         both, width = np.stack([w, errors]), max(x.shape[1], self.features.shape[1])
         features = np.stack([both @ x, both @ (x * x)], 1).reshape(4, -1)
+        rate = self.error_rate
         return type(self)(
             share * self.rows + float(w.sum()),
             share * self.errors + float(errors.sum()),
             share * as_wide_as(self.features, width) + as_wide_as(features, width),
-            share * self.repeats + float(errors[0] * was_wrong + errors[1:] @ wrong[:-1]),
+            min(self.least, rate + 2 * math.sqrt(rate * (1 - rate) / (self.rows + 2))),
         )
 
     @property
     def error_rate(self) -> float:
-        return (self.errors + 1) / (self.rows + 2)
+        """It does not creep up with a slow drift, which would then never be noticed."""
+        return min((self.errors + 1) / (self.rows + 2), self.least)
 
     @property
     def raised_rate(self) -> float:
         """The least that is worth an alarm."""
         return self.error_rate + (1 - self.error_rate) * (0.04 + 0.3 * self.error_rate)
 
-    @property
-    def independence(self) -> float:
-        """What a row is worth as evidence. Less if errors come in runs, as repeated rows' do."""
-        low = self.error_rate
-        correlation = max(self.repeats / (self.errors + 1) - low, 0) / (1 - low)
-        return (1 - correlation) / (1 + correlation)
-
 
 class Alarm(NamedTuple):
     usual: Moments = Moments()
     level: float = 0.0  # a CUSUM of the errors
-    was_wrong: bool = False
     rising: int = 0  # how many of the last rows may be the first of a change
 
     def observe(self, x: np.ndarray, w: np.ndarray, wrong: np.ndarray) -> Self | int:
@@ -77,15 +65,14 @@ class Alarm(NamedTuple):
         usual, path = self.usual, np.zeros(len(w))
         if usual.rows >= FEWEST_ROWS:
             steps = log_ratios(wrong, usual.raised_rate, usual.error_rate)
-            path = cusum(self.level, w * usual.independence * steps)
+            path = cusum(self.level, w * steps)
         level, is_off = float(path[-1]), path.max() > ALARM
         if level < ALARM / 2 and not is_off:
-            usual = usual.plus(x, w, wrong, USUAL_ROWS, self.was_wrong)
-            return type(self)(usual, level, bool(wrong[-1]))
+            return type(self)(usual.plus(x, w, wrong, USUAL_ROWS), level)
         end = np.argmax(path > ALARM) if is_off else len(path)
         surplus = w * (wrong - (1 + 2 * usual.error_rate) / 3)
         onset = int(np.append(0, surplus[:end].cumsum()).argmin()) or -self.rising
-        return onset if is_off else type(self)(usual, level, bool(wrong[-1]), len(w) - onset)
+        return onset if is_off else type(self)(usual, level, len(w) - onset)
 
 
 def log_ratios(events: np.ndarray, rate: float, other_rate: float) -> np.ndarray:
@@ -111,27 +98,3 @@ def inputs_are_new(usual: Moments, newest: Moments) -> bool:
     wrong_sum, wrong_square = newest.features[2:, :width]
     z2 = (wrong_square - 2 * mean * wrong_sum + newest.errors * mean**2) / (variance + floor)
     return bool((shifts > SHIFTED**2).any() or z2.sum() > OUTLYING * newest.errors * len(z2))
-
-
-def contradictions(
-    rows: Rows, past: Rows, likelihood: Likelihood, coordinates: Coordinates
-) -> np.ndarray:
-    """For each row that lies among `past` rows, 1 if its label differs from its neighbour's, less
-    1 if that neighbour's differs from its own neighbour's, as noise makes it. 0 for the others."""
-    past = past[:: math.ceil(len(past) / MOST_NEIGHBOURS)]
-    x = compress(coordinates.read(Rows.join([past, rows]).x)[1])
-    norms = np.vecdot(x, x)
-
-    def nearest(members: np.ndarray, among: int) -> tuple[np.ndarray, np.ndarray]:
-        squares = norms[members, None] + norms[:among] - 2 * x[members] @ x[:among].T
-        squares[np.arange(len(members)), members] = np.inf
-        return squares.argmin(1), squares.min(1)
-
-    neighbours, distances = nearest(np.arange(len(past), len(x)), len(x))
-    is_familiar = neighbours < len(past)  # a new kind of input is nearest to its own kind
-    neighbours = neighbours * is_familiar
-    theirs, their_distances = nearest(neighbours, len(past))
-    is_familiar &= distances <= FAMILIAR * their_distances + 1e-4
-    own, noise = (likelihood.differences(some, past[neighbours]) for some in (rows, past[theirs]))
-    is_clear = np.maximum(own, noise) > 2 * np.minimum(own, noise) + likelihood.tolerance
-    return is_familiar * is_clear * np.sign(own - noise)

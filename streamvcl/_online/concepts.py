@@ -4,6 +4,7 @@ The incumbent, which answers, goes on learning throughout. The trial is dismisse
 as it was before the alarm predicts as well as it used to. If instead the labels stay changed, a
 challenger with no evidence learns beside it, and takes over when it is decisively better. The old
 concept then goes to a small shelf, from which it returns when it fits the newest rows again.
+Either way, the successor inherits the kept rows that the new ones do not contradict.
 """
 
 import math
@@ -15,7 +16,9 @@ import numpy as np
 
 from streamvcl._online import alarm
 from streamvcl._online.alarm import Alarm, Moments, cusum, log_ratios
-from streamvcl._shared.rows import Rows
+from streamvcl._online.contradiction import are_revisited, contradictions, described
+from streamvcl._shared.rows import NO_ROWS, Rows, resized
+from streamvcl._shared.runs import independence
 from streamvcl._training.snapshot import Snapshot
 
 SHELF = 3
@@ -70,12 +73,14 @@ class Trial(NamedTuple):
     challenger: Snapshot | None = None
     lead: float = 0.0
     leading: float = 0.0  # for how many rows it has had one
+    traits: np.ndarray = np.zeros(0)  # summed over its rows, as `before` describes them
 
 
 class Verdict(NamedTuple):
     concepts: "Concepts"
     successor: Snapshot | None = None  # takes the incumbent's place
     onset: int | None = None  # the rows before this one still belong to the incumbent alone
+    inherited: Rows = NO_ROWS  # for the successor to learn
 
 
 class Concepts(NamedTuple):
@@ -107,10 +112,10 @@ class Concepts(NamedTuple):
         labels = np.bincount(rows.y, w, len(self.labels))
         labels[: len(self.labels)] += self.labels * math.exp(-w.sum() / LATELY)
         w *= rows.y < incumbent.likelihood.outputs
+        w *= independence(rows)  # a run of like targets is one observation too
         errors = _errors(incumbent, rows, labels)
-        evidence = w * self.alarm.usual.independence
         shelf = tuple(
-            old.tested(evidence, _errors(old.snapshot, rows, labels), errors) for old in self.shelf
+            old.tested(w, _errors(old.snapshot, rows, labels), errors) for old in self.shelf
         )
         now = self._replace(labels=labels, shelf=shelf)
 
@@ -125,7 +130,9 @@ class Concepts(NamedTuple):
         if fitting := [old for old in shelf if min(old.fit, old.lead) > DECISIVE]:
             back = max(fitting, key=lambda old: old.lead)
             now = now._replace(shelf=tuple(old for old in shelf if old is not back))
-            return Verdict(now._retire(incumbent, room, back.usual), back.snapshot, onset or 0)
+            inherited = now._uncontradicted(incumbent, back.snapshot, rows)
+            after = now._retire(incumbent, room, back.usual)
+            return Verdict(after, back.snapshot, onset or 0, inherited)
         verdict = now._try(incumbent, rows, w, errors, room) if now.trial else Verdict(now)
         return verdict._replace(onset=onset)
 
@@ -133,12 +140,11 @@ class Concepts(NamedTuple):
         self, incumbent: Snapshot, rows: Rows, w: np.ndarray, errors: Errors, room: int
     ) -> Verdict:
         assert self.trial is not None
-        before, newest, contradicted, challenger, lead, leading = self.trial
+        before, newest, contradicted, challenger, lead, leading, traits = self.trial
         befores = _errors(before.snapshot, rows, self.labels)
-        evidence = w * before.usual.independence
         outlines = before.snapshot.coordinates.read(rows.x)[1]
         before = before._replace(since=before.since.plus(outlines, w, befores.wrong, math.inf))
-        before = before.tested(evidence, befores, errors)
+        before = before.tested(w, befores, errors)
         if before.fit > ACQUITTED:
             return Verdict(self._replace(alarm=Alarm(before.usual), trial=None))
         if before.since.rows > (LONGEST if challenger else UNCHALLENGED):
@@ -148,34 +154,39 @@ class Concepts(NamedTuple):
         contradicted *= math.exp(-w.sum() / alarm.FEWEST_ROWS)
         is_relabelled = newest.rows > 0 and not alarm.inputs_are_new(before.usual, newest)
         if not is_relabelled and incumbent.buffer:
-            past = incumbent.buffer.rows
-            contradicted += float(
-                w
-                @ alarm.contradictions(
-                    rows, past, before.snapshot.likelihood, incumbent.coordinates
-                )
-            )
+            likelihood, coordinates = before.snapshot.likelihood, incumbent.coordinates
+            contradicted += float(w @ contradictions(rows, incumbent.held, likelihood, coordinates))
             is_relabelled = contradicted > CONTRADICTED * newest.rows
 
         if challenger:
             challengers = _errors(challenger, rows, self.labels)
-            lead = _lead(lead, evidence, challengers, errors) * is_relabelled
+            lead = _lead(lead, w, challengers, errors) * is_relabelled
             leading = leading + float(w.sum()) if lead > 1 else 0.0
         elif is_relabelled and before.since.rows >= CHALLENGE:
             challenger = before.snapshot.restarted()
-        now = self._replace(trial=Trial(before, newest, contradicted, challenger, lead, leading))
-        if lead > DECISIVE and leading >= LEADING:
-            return Verdict(now._retire(incumbent, room, Moments()), challenger)
-        return Verdict(now)
+        if challenger and lead > DECISIVE and leading >= LEADING:
+            inherited = self._uncontradicted(incumbent, challenger, rows)
+            after = self._replace(trial=Trial(before))._retire(incumbent, room, Moments())
+            return Verdict(after, challenger, inherited=inherited)
+        traits = _plus_traits(traits, before.snapshot, rows)
+        trial = Trial(before, newest, contradicted, challenger, lead, leading, traits)
+        return Verdict(self._replace(trial=trial))
+
+    def _uncontradicted(self, incumbent: Snapshot, successor: Snapshot, rows: Rows) -> Rows:
+        """The kept rows that the successor agrees with, or that lie where no new row does."""
+        if not (kept := incumbent.held):
+            return kept
+        trial = self.trial or Trial(Retired(incumbent, self.alarm.usual))
+        old = trial.before.snapshot
+        is_revisited = are_revisited(described(old, kept), _plus_traits(trial.traits, old, rows))
+        return kept[_agreed(successor, kept) | ~is_revisited]
 
     def _retire(self, incumbent: Snapshot, room: int, usual: Moments) -> Self:
         """Shelve the incumbent as it was before any alarm. `usual` is its successor's."""
         old = self.trial.before if self.trial else Retired(incumbent, self.alarm.usual)
         if self.trial and (buffer := incumbent.buffer):
-            agrees = ~_errors(
-                old.snapshot, buffer.rows, np.ones(old.snapshot.likelihood.outputs)
-            ).wrong
-            old = old._replace(snapshot=replace(old.snapshot, buffer=buffer.only(agrees)))
+            own = buffer.only(_agreed(old.snapshot, buffer.rows))
+            old = old._replace(snapshot=replace(old.snapshot, buffer=own))
         shelf = (old, *self.shelf)[:SHELF]
         shelf = tuple(
             each._replace(
@@ -189,6 +200,15 @@ class Concepts(NamedTuple):
 def _errors(snapshot: Snapshot, rows: Rows, labels: np.ndarray) -> Errors:
     likelihood, outputs = snapshot.likelihood, snapshot.at_mean(rows.x)
     return Errors(likelihood.errors(outputs, rows, labels > 0.5), likelihood.tolerance)
+
+
+def _agreed(snapshot: Snapshot, rows: Rows) -> np.ndarray:
+    return ~_errors(snapshot, rows, np.ones(snapshot.likelihood.outputs)).wrong
+
+
+def _plus_traits(sums: np.ndarray, snapshot: Snapshot, rows: Rows) -> np.ndarray:
+    more: np.ndarray = described(snapshot, rows).sum(0)
+    return more + resized(sums, len(more))
 
 
 def _lead(start: float, w: np.ndarray, errors: Errors, incumbents: Errors) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._online.chunks import Pending, chunk_length, default_chunk_size
 from streamvcl._online.concepts import Verdict
-from streamvcl._online.newcomers import Newcomers
+from streamvcl._online.milestones import Milestones
 from streamvcl._online.outlook import Outlook
 from streamvcl._online.state import Options, State
 from streamvcl._online.symptoms import scale_warnings, stall_warnings
@@ -34,7 +34,7 @@ class Engine:
     outlook: Outlook  # each commit and each preview makes a new one
     _length: int  # of the chunk being filled
     _next_stop: int  # the number of pending rows at which there is next something to do
-    _newcomers: Newcomers | None
+    _milestones: Milestones | None
 
     def __init__(self, options: Options, learner: Learner, state: State, pending: Pending) -> None:
         self.options, self.learner = options, learner
@@ -83,9 +83,9 @@ class Engine:
         return self.previewed().predict(x, outputs, self.pending)
 
     def previewed(self) -> Outlook:
-        """The outlook, once it has learned the newest classes."""
-        newcomers = None if self.learner.heads else self._newcomers
-        end = newcomers.milestone(self.pending) if newcomers else 0
+        """The outlook, once it has learned the pending rows that would change it much."""
+        milestones = None if self.learner.heads else self._milestones
+        end = milestones.latest(self.pending) if milestones else 0
         if end != self.outlook.learned:
             state = self.state
             with suppress(DivergedError):  # the chunk's own update will report it
@@ -98,10 +98,9 @@ class Engine:
         length = chunk_length(self._mean_length(state), self.learner.seed, updates)
         self._length = max(length * (1 + state.failures), state.examined)
         self.outlook, self.pending = Outlook(self.options, self.learner, state), pending
-        totals = None if self.options.chunk_size else self.learner.totals(state.snapshot)
-        if self.options.needs_snapshot and not state.snapshot:
-            totals = np.zeros(0)
-        self._newcomers = None if totals is None else Newcomers(totals)
+        self._milestones = None
+        if not (state.snapshot and self.options.chunk_size):
+            self._milestones = Milestones(state.snapshot, self.learner.totals(state.snapshot))
         self._move_on(state)
 
     def _move_on(self, state: State) -> None:
@@ -128,14 +127,19 @@ class Engine:
             return self._move_on(state._replace(examined=stop))
 
         rows = self.pending.read(state.examined, stop, snapshot.features)
-        concepts, successor, onset = Verdict(state.concepts)
+        verdict = Verdict(state.concepts)
         if self.options.detect_drift:
-            concepts, successor, onset = concepts.observe(snapshot, rows, self.options.shelf_rows)
+            verdict = state.concepts.observe(snapshot, rows, self.options.shelf_rows)
+        concepts, successor, onset, inherited = verdict
         if onset is not None and state.examined + onset >= SHORTEST_CUT and not state.failures:
             return self._learn(state, state.examined + onset)  # the rest are examined again
 
         after = state._replace(concepts=concepts, examined=stop)
         if successor:
+            if inherited:
+                with suppress(DivergedError):  # the shelf has those rows too
+                    learner = self.learner.inheriting(concepts.held_rows)
+                    successor = learner.learn(successor, Rows.join([inherited, rows]))
             after = after._replace(snapshot=successor, short_term=state.short_term.restarted())
             self._commit(after.counting(concept_changes=1), self.pending)
             return LOG.info(

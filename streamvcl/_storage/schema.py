@@ -197,10 +197,10 @@ RECORDS = {
         Concepts, {"alarm": "alarm", "labels": "labels", "trial": "trial", "shelf": "shelf"}
     ),
     "alarm": Record(
-        Alarm, {"usual": "usual", "level": "level", "was_wrong": "was_wrong", "rising": "rising"}
+        Alarm, {"usual": "usual", "level": "level", "rising": "rising"}
     ),
     "moments": Record(
-        Moments, {"rows": "rows", "errors": "errors", "features": "features", "repeats": "repeats"}
+        Moments, {"rows": "rows", "errors": "errors", "features": "features", "least": "least"}
     ),
     "trial": Record(
         Trial,
@@ -211,6 +211,7 @@ RECORDS = {
             "challenger": "challenger",
             "leading": "leading",
             "lead": "lead",
+            "traits": "traits",
         },
     ),
     "retired": Record(
@@ -277,9 +278,10 @@ RECORDS = {
             "sample": "sample",
             "extremes": "extremes",
             "outliers": "outliers",
+            "mean": "mean",
         },
     ),
-    "noise": Record(Noise, {"ridge": "ridge", "latest": "latest", "usual": "usual"}),
+    "noise": Record(Noise, {"ridge": "ridge", "latest": "latest", "usual": "usual", "kept": "kept"}),
     "ridge": Record(Ridge, {"products": "products", "crossed": "crossed"}),
     "one-hot": Record(OneHot, {"classes": "outputs"}),
     "categorical": Record(

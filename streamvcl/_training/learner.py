@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from streamvcl._coordinates.coordinates import Coordinates
-from streamvcl._networks.likelihoods import Categorical, Likelihood
+from streamvcl._networks.likelihoods import Categorical, Kept, Likelihood
 from streamvcl._networks.network import Network
 from streamvcl._posteriors.anchor import Anchor, merge
 from streamvcl._posteriors.posterior import Eigenbasis, Posterior
@@ -49,7 +49,11 @@ class Learner:
             grown = self._grown(last, chunk) if last else self._prior(chunk)
             start, network = _adapted(grown, chunk, last), self.network.holding(grown.buffers)
             network.gather(split(start.window[0].mean, start.layout), chunk.x, start.seen)
-            return replace(self, network=network)._next(start, chunk, t, rng)
+            new = replace(self, network=network)._next(start, chunk, t, rng)
+        if new.buffer is None or (totals := self.totals(new)) is None:
+            return new
+        kept = Kept(new.held, new.buffer.is_held_out, totals)
+        return replace(new, likelihood=new.likelihood.calibrated(chunk, kept, new.tested))
 
     def _next(self, last: Snapshot, chunk: Rows, t: int, rng: np.random.Generator) -> Snapshot:
         """Merge the window, choose the rows, fit them, and roll the window."""
@@ -95,13 +99,12 @@ class Learner:
             replayed=replayed or chunk[:0],
             anchor=anchor,
             composition=self.composition,
-            label_shift=None if self.heads else plan.label_shift,
             varied=augment and (lambda x, seed: last.coordinates.read(augment(x, seed))[0]),
         )
         if isinstance(self.solver, PaperSolver):
             return paper_update(objective, self.solver, rng, t=last.updates + 1)
         novelty = self.novelty(last, plan.rows) if plan.replayed or self.is_challenger else 0.0
-        return update(objective, self.solver, rng, novelty=novelty)
+        return update(objective, self.solver.emphasising(plan.emphasis), rng, novelty=novelty)
 
     def totals(self, last: Snapshot | None) -> np.ndarray | None:
         """The weight that has been learned of each class, if the replay keeps count of it."""
@@ -129,6 +132,10 @@ class Learner:
     def challenging(self) -> Self:
         """For a snapshot that starts again. The incumbent keeps the whole replay budget."""
         return replace(self.without_replay(), is_challenger=True)
+
+    def inheriting(self, shared: int) -> Self:
+        """For the rows that a successor takes over, which may be as new to it as a challenger's."""
+        return replace(self.sharing(shared), is_challenger=True)
 
     @property
     def predictor(self) -> Predictor:
@@ -174,8 +181,7 @@ class Learner:
 
 def _adapted(grown: Snapshot, chunk: Rows, last: Snapshot | None) -> Snapshot:
     """With the likelihood suited to the chunk. If its units change, so does the last layer."""
-    test = (lambda rows: last.outputs(*last.coordinates.read(rows.x))) if last else None
-    likelihood, factors = grown.likelihood.adapted(chunk, grown.held, test)
+    likelihood, factors = grown.likelihood.adapted(chunk, grown.held, last.tested if last else None)
     if factors is None:
         return replace(grown, likelihood=likelihood)
     window = tuple(posterior.rescaled(grown.layout, factors) for posterior in grown.window)

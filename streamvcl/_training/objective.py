@@ -12,7 +12,7 @@ from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.network import Network
 from streamvcl._posteriors.anchor import Anchor
 from streamvcl._posteriors.curvature import Basis
-from streamvcl._shared.layout import pad, split
+from streamvcl._shared.layout import split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.products import products_for
 from streamvcl._shared.rows import Rows
@@ -38,7 +38,6 @@ class Objective(NamedTuple):
     replayed: Rows  # with their weights in the objective
     anchor: Anchor
     composition: Composition
-    label_shift: np.ndarray | None = None  # added to the logits of the chunk's rows
     # With augmentation the rows are raw, and this makes other inputs of them for each seed.
     varied: Callable[[Matrix, int], Matrix] | None = None
 
@@ -48,19 +47,13 @@ class DataTerm:
 
     def __init__(self, objective: Objective, solver: BatchSizes, rng: np.random.Generator) -> None:
         self.objective, self.solver, self.rng = objective, solver, rng
-        network, likelihood, chunk, replayed, anchor, _, shift, varied = objective
+        network, likelihood, chunk, replayed, anchor, _, varied = objective
         self.layout, self.device = anchor.eigenbasis.layout, anchor.origin.device
         self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
         self.bases, self.products = list(anchor.eigenbasis.bases), products_for(self.layout)
         self.x = Feed(network, chunk.x, replayed.x, self.device, varied, rng)
         targets = np.concatenate([likelihood.targets(chunk), likelihood.targets(replayed)])
         self.y = torch.from_numpy(targets).to(self.device)
-
-        self.shifts = None
-        if shift is not None:
-            shifts = np.zeros((len(self.y), len(shift)), np.float32)
-            shifts[: len(chunk)] = shift
-            self.shifts = torch.from_numpy(shifts).to(self.device)
 
         measured = min(len(chunk), solver.curvature_rows)
         (probe,), (weights,) = self._draw(1, measured, max(measured // 4, solver.replay_batch_size))
@@ -93,9 +86,7 @@ class DataTerm:
                 for basis, block, product in zip(self.bases, at, self.products, strict=True)
             ],
             self.x[rows],
-            lambda outputs: likelihood.gradient(self._shifted(outputs, rows), y).mul_(
-                weights[:, None]
-            ),
+            lambda outputs: likelihood.gradient(outputs, y).mul_(weights[:, None]),
             out,
         )
         for basis, block, product in zip(self.bases, out, self.products, strict=True):
@@ -106,7 +97,7 @@ class DataTerm:
         network, likelihood = self.objective[:2]
         blocks, total = split(at[None], self.layout), at.new_zeros(())
         for x, rows, weights in self.probe:
-            outputs = self._shifted(network.outputs(blocks, x)[0], rows)
+            outputs = network.outputs(blocks, x)[0]
             total += likelihood.loss(outputs, self.y[rows]) @ weights
         return total
 
@@ -122,7 +113,6 @@ class DataTerm:
         scale = self.total_weight * strength / self.objective.composition.penalty.weight
 
         def gauss_newton_root(rows: Tensor, weights: Tensor, outputs: Tensor) -> Tensor:
-            outputs = self._shifted(outputs, rows)
             root = likelihood.curvature_root(outputs, self.y[rows], smoothing, self.rng)
             return root * (scale * weights[:, None]).sqrt()
 
@@ -131,11 +121,6 @@ class DataTerm:
             factors = network.gradient_factors(split(at, self.layout), x, root)
             past = tuple(block.plus(*each) for block, each in zip(past, factors, strict=True))
         return past
-
-    def _shifted(self, outputs: Tensor, rows: Tensor) -> Tensor:
-        if self.shifts is None:
-            return outputs
-        return outputs + pad(self.shifts.index_select(0, rows), *outputs.shape)
 
     def _draw(self, count: int, size: int, replay_size: int) -> tuple[Tensor, Tensor]:
         chunk, replayed = self.objective.chunk, self.objective.replayed

@@ -1,6 +1,7 @@
 """The only owner of past rows. A policy decides which are kept and what they stand for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import PositiveInt
 from streamvcl._shared.config import Config
 from streamvcl._shared.rows import Rows, resized
 
-FEWEST_MISSED = 5  # a class of which fewer rows were due may be absent by chance
+HELD_OUT = 0.1  # the share of a regressor's reservoir that is not replayed
 
 
 class ReplayBuffer(NamedTuple):
@@ -17,6 +18,12 @@ class ReplayBuffer(NamedTuple):
     groups: np.ndarray  # the sample that each row belongs to: its chunk's age, or its class
     keys: np.ndarray  # a group holds its rows of smallest random key, which is a uniform sample
     totals: np.ndarray  # the weight of all the rows that each group has been offered
+
+    @property
+    def is_held_out(self) -> np.ndarray:
+        """Intervals are calibrated on these rows, as a network's errors on replayed ones are too
+        small. A key's later digits do not decide whether its row is kept."""
+        return (self.keys * 2**20 % 1 < HELD_OUT) & (self.rows.numbers is not None)
 
     def thinned(self, share: float) -> Self | None:
         """As if each row had been offered with probability `share`."""
@@ -61,9 +68,6 @@ class RecentChunks(Config):
         """`by_age[i]` is a_(i+1) N_(t-i-1): what the objective gives the chunk of age i."""
         return _share(buffer, np.array([*by_age, *[0.0] * self.chunks]))
 
-    def _label_shift(self, buffer: ReplayBuffer, chunk: Rows, classes: int) -> None:
-        """The paper has none."""
-
     def _class_totals(self, buffer: ReplayBuffer) -> None:
         """Its groups are chunks."""
 
@@ -79,7 +83,6 @@ class Reservoir(Config):
 
     Together its rows take the weight that the objective gives to past chunks. The classes share
     that as they shared the stream, so balancing the sample does not skew the probabilities.
-    A chunk is not held against a class that it lacks: in its rows, that class's logit is lowered.
     """
 
     rows: PositiveInt
@@ -97,15 +100,9 @@ class Reservoir(Config):
         return ReplayBuffer(rows, rows.y, keys[kept], totals)
 
     def _weights(self, buffer: ReplayBuffer, by_age: Sequence[float]) -> np.ndarray:
-        return _share(buffer, sum(by_age) * buffer.totals / buffer.totals.sum())
-
-    def _label_shift(self, buffer: ReplayBuffer, chunk: Rows, classes: int) -> np.ndarray | None:
-        """Lower each class that the chunk lacks, by the log of how many rows of it were due."""
-        in_chunk = np.bincount(chunk.y, minlength=classes)
-        shares = resized(buffer.totals, classes) / buffer.totals.sum()
-        due = shares * len(chunk)
-        shift = -np.log1p(due) * (in_chunk == 0) * (due > FEWEST_MISSED)
-        return shift if shift.any() else None
+        replayed = replace(buffer.rows, w=buffer.rows.w * ~buffer.is_held_out)
+        shares = buffer.totals / buffer.totals.sum()
+        return _share(buffer._replace(rows=replayed), sum(by_age) * shares)
 
     def _class_totals(self, buffer: ReplayBuffer) -> np.ndarray:
         return buffer.totals
@@ -137,7 +134,7 @@ def _balanced(groups: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
 
 def _share(buffer: ReplayBuffer, group_weights: np.ndarray) -> np.ndarray:
     """Divide each group's weight among the rows held of it, by their sample weights."""
-    held = np.bincount(buffer.groups, buffer.rows.w)
+    held = np.bincount(buffer.groups, buffer.rows.w) + 1e-300
     return group_weights[buffer.groups] * buffer.rows.w / held[buffer.groups]
 
 

@@ -72,6 +72,9 @@ class Snapshot:
             sampled, lambda: traits(self.with_hidden(inputs)[0], compress(outlines.copy()))
         )
 
+    def tested(self, rows: Rows) -> Outputs:
+        return self.outputs(*self.coordinates.read(rows.x))
+
     def with_hidden(self, inputs: Matrix, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The mean network's last hidden layer, thinned if it is wide, and its outputs."""
         hidden, outputs = self.mean_network.with_hidden(inputs, singly)

@@ -1,6 +1,6 @@
 """The effort spent on each chunk."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -29,7 +29,7 @@ class Solver(BatchSizes):
     batch_size
         Rows of the chunk in each step.
     replay_batch_size
-        Replayed rows beside them.
+        Replayed rows beside them. Beside sorted rows or new classes, up to `batch_size`.
     curvature_rows
         The most rows of a chunk on which the new precision is measured.
     cuda_graph
@@ -41,6 +41,11 @@ class Solver(BatchSizes):
     min_steps: Annotated[int, Field(gt=0, le=MOST)] = 6
     learning_rate: PositiveFloat | None = None
     cuda_graph: bool = False
+
+    def emphasising(self, factor: float) -> Self:
+        """For replayed rows that weigh so many times as much as usual, and so need more draws."""
+        rows = min(int(factor * self.replay_batch_size), self.batch_size)
+        return self.model_copy(update={"replay_batch_size": max(rows, self.replay_batch_size)})
 
 
 class PaperSolver(BatchSizes):

@@ -23,6 +23,7 @@ class Hyperparameters(NamedTuple):
 PERMUTED_MNIST = Hyperparameters(
     [
         m.EWC(strength=30),
+        m.KronTDVCL(tau=0.03),
         m.UCB(alpha=1.5, tau=0.1, prior_log_variance=-6),
         m.TDUCB(alpha=1.5, tau=0.1, prior_log_variance=-6, n=8, lam=0.5),
     ],

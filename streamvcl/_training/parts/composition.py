@@ -49,11 +49,11 @@ class Composition(Config):
         parts = self.penalty, self.rehearsal, self.step
         return [kind for kind in self.family.solvers if all(kind in p.solvers for p in parts)]
 
-    def narrowed(self, log_variance: float, cooling: float) -> Self:
-        """If the family has its default prior: with this one, and a default tau cooled."""
+    def narrowed(self, log_variance: float, tau: float) -> Self:
+        """If the family has its default prior: with this one, and this default `tau`."""
         if (family := self.family.narrowed(log_variance)) is self.family:
             return self
-        return self.model_copy(update={"family": family, "penalty": self.penalty.cooled(cooling)})
+        return self.model_copy(update={"family": family, "penalty": self.penalty.cooled(tau)})
 
     @field_validator("penalty", "rehearsal", "step", mode="before")
     @classmethod

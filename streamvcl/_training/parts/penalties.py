@@ -56,8 +56,8 @@ class Penalty(Part):
         """What it must be if no row is replayed."""
         return self
 
-    def cooled(self, share: float) -> Self:
-        """With this share of its temperature, if it has one that was left at its default."""
+    def cooled(self, tau: float) -> Self:
+        """With this temperature, if it has one that was left at its default."""
         return self
 
     def on_paper(
@@ -125,9 +125,9 @@ class KL(_Windowed):
     def weight(self) -> float:
         return self.tau
 
-    def cooled(self, share: float) -> Self:
+    def cooled(self, tau: float) -> Self:
         is_default = isinstance(self.tau, Default)
-        return self.model_copy(update={"tau": share * self.tau}) if is_default else self
+        return self.model_copy(update={"tau": tau}) if is_default else self
 
     def curvature(self, past: Curvatures, plus_rows: PlusRows) -> Curvatures:
         return plus_rows(past, strength=1.0, smoothing=self.smoothing)

@@ -8,8 +8,8 @@ import numpy as np
 from streamvcl._shared.config import Horizon, Share
 from streamvcl._shared.rows import Rows
 from streamvcl._training.horizon import coefficients
-from streamvcl._training.lessons import FIRST_ROWS, lifted, reminder
 from streamvcl._training.parts.part import Part
+from streamvcl._training.rebalancing import FIRST_ROWS, lifted, rebalanced
 from streamvcl._training.replay import Policy, ReplayBuffer, evicted
 from streamvcl._training.snapshot import Snapshot
 
@@ -19,10 +19,10 @@ class Plan(NamedTuple):
 
     rows: Rows
     replayed: Rows | None = None  # with their weights in the objective
-    label_shift: np.ndarray | None = None  # added to the logits of `rows`
     coreset: Rows | None = None  # refines a copy of the new posterior, which predicts
     buffer: ReplayBuffer | None = None
     chunk_weights: tuple[float, ...] = ()
+    emphasis: float = 1.0  # by which rebalancing has multiplied the replay's weight over the rows'
 
 
 class Rehearsal(Part):
@@ -46,18 +46,21 @@ class WeightedReplay(Rehearsal):
         chunk_weights = (float(chunk.w.sum(dtype=float)), *last.chunk_weights)[: self.n - 1]
         if policy is None or self.n == 1:
             return Plan(chunk, chunk_weights=chunk_weights)
-        replayed, shift = None, None
-        if held := last.buffer:
-            a = coefficients(self.n, self.lam, last.updates + 1).likelihood
-            by_age = [a_i * weight for a_i, weight in zip(a[1:], last.chunk_weights, strict=True)]
-            if (totals := policy._class_totals(held)) is not None and last.seen >= FIRST_ROWS:
-                by_age.append(reminder(policy._novelty(held, chunk), len(held.rows), chunk))
-                chunk = lifted(chunk, totals, sum(by_age))
-            weights = policy._weights(held, by_age).astype(np.float32)
-            if replayed := replace(held.rows, w=weights)[weights > 0]:
-                shift = policy._label_shift(held, chunk, last.likelihood.outputs)
-        buffer = policy._keep(last.buffer, chunk, keys)
-        return Plan(chunk, replayed, shift, buffer=buffer, chunk_weights=chunk_weights)
+        if not (held := last.buffer):
+            return Plan(chunk, buffer=policy._keep(None, chunk, keys), chunk_weights=chunk_weights)
+        a = coefficients(self.n, self.lam, last.updates + 1).likelihood
+        by_age = [a_i * weight for a_i, weight in zip(a[1:], last.chunk_weights, strict=True)]
+        weights = policy._weights(held, by_age).astype(np.float32)
+        replayed = replace(held.rows, w=weights)[weights > 0]
+        totals = policy._class_totals(held) if replayed and last.seen >= FIRST_ROWS else None
+        if totals is not None:
+            chunk = lifted(chunk, totals)
+        buffer, emphasis = policy._keep(held, chunk, keys), 1.0
+        if totals is not None:
+            before = replayed.w.sum() / chunk.w.sum()
+            chunk, replayed = rebalanced(chunk, replayed, totals.sum(), last.likelihood.has_heads)
+            emphasis = float(replayed.w.sum() / chunk.w.sum() / before)
+        return Plan(chunk, replayed, None, buffer, chunk_weights, emphasis)
 
 
 class UnweightedReplay(Rehearsal):

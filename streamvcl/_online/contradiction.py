@@ -1,0 +1,61 @@
+"""Which kept rows the newest ones contradict. Only rows with like inputs can."""
+
+import math
+
+import numpy as np
+
+from streamvcl._coordinates.coordinates import Coordinates
+from streamvcl._networks.likelihoods import Likelihood
+from streamvcl._networks.perceptron import compress
+from streamvcl._shared.rows import Rows, as_wide_as
+from streamvcl._training.snapshot import Snapshot, traits
+
+MOST_NEIGHBOURS = 2000
+FAMILIAR = 2.0  # a row's squared distance to a past one, over that one's to its own neighbour
+DESERTED = 0.3  # the density ratio at a kept row, over that at a usual new one
+
+
+def contradictions(
+    rows: Rows, past: Rows, likelihood: Likelihood, coordinates: Coordinates
+) -> np.ndarray:
+    """For each row that lies among `past` rows, 1 if its label differs from its neighbour's, less
+    1 if that neighbour's differs from its own neighbour's, as noise makes it. 0 for the others."""
+    past = past[:: math.ceil(len(past) / MOST_NEIGHBOURS)]
+    x = compress(coordinates.read(Rows.join([past, rows]).x)[1])
+    norms = np.vecdot(x, x)
+
+    def nearest(members: np.ndarray, among: int) -> tuple[np.ndarray, np.ndarray]:
+        squares = norms[members, None] + norms[:among] - 2 * x[members] @ x[:among].T
+        squares[np.arange(len(members)), members] = np.inf
+        return squares.argmin(1), squares.min(1)
+
+    neighbours, distances = nearest(np.arange(len(past), len(x)), len(x))
+    is_familiar = neighbours < len(past)  # a new kind of input is nearest to its own kind
+    neighbours = neighbours * is_familiar
+    theirs, their_distances = nearest(neighbours, len(past))
+    is_familiar &= distances <= FAMILIAR * their_distances + 1e-4
+    own, noise = (likelihood.differences(some, past[neighbours]) for some in (rows, past[theirs]))
+    is_clear = np.maximum(own, noise) > 2 * np.minimum(own, noise) + likelihood.tolerance
+    return is_familiar * is_clear * np.sign(own - noise)
+
+
+def described(snapshot: Snapshot, rows: Rows) -> np.ndarray:
+    """A 1, and each row's traits: the features in which densities are compared."""
+    inputs, outlines = snapshot.coordinates.read(rows.x)
+    own = traits(snapshot.with_hidden(inputs)[0], compress(outlines))
+    return np.hstack([np.ones((len(rows), 1)), own])
+
+
+def are_revisited(kept: np.ndarray, new_sums: np.ndarray) -> np.ndarray:
+    """Whether new rows fall where each kept one lies, given both as `described`.
+
+    The ratio of their densities is fitted by least squares (uLSIF), which needs only the new rows'
+    sums. The fewer they are, the more it is shrunk towards 1.
+    """
+    count, centre = new_sums[0], kept.mean(0)
+    kept, shift = kept - centre, as_wide_as(new_sums, len(centre)) / count - centre
+    covariance = kept.T @ kept / len(kept)
+    penalty = covariance.trace() * (1 / count + 1 / len(kept)) + 1e-12
+    slopes = np.linalg.solve(covariance + penalty * np.eye(len(centre)), shift)
+    is_dense: np.ndarray = 1 + kept @ slopes > DESERTED * (1 + shift @ slopes)
+    return is_dense

@@ -1,0 +1,66 @@
+"""Pending rows that would change the answers much should not wait for their chunk to fill.
+
+Predictions come from a preview: an update on the pending rows up to the last milestone, which is
+never committed. Milestones follow from the rows alone, so asking still changes nothing.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from streamvcl._online.chunks import Pending
+from streamvcl._training.rebalancing import RUN
+from streamvcl._training.snapshot import Snapshot
+
+# So many new rows of a chunk may each be a milestone. Later ones must be in a lesson, or a long
+# tail of rare classes would cost an update each.
+FIRST = 4
+
+BLOCK = 16  # rows whose surprise is measured together
+MOST_SURPRISE = 5.0  # nats of one row, which may be an outlier
+ALLOWANCE = 0.1  # nats a row, so that a steady stream has none
+MUCH = 15.0  # nats that call for a preview
+
+
+class Milestones:
+    """Follows one chunk, behind the `snapshot`. It has learned `totals` of each class, if known."""
+
+    def __init__(self, snapshot: Snapshot | None, totals: np.ndarray | None) -> None:
+        self.snapshot, self.totals = snapshot, [] if totals is None else totals.tolist()
+        self.counts_classes = totals is not None or snapshot is None
+        self.counts = Counter[int]()
+        self.followed = self.new = self.run = self.last_new = 0
+        self.tested = self.last_surprise = 0
+        self.surprise, self.limit = 0.0, MUCH
+
+    def latest(self, pending: Pending) -> int:
+        """How many of the pending rows a preview should learn."""
+        if self.counts_classes:
+            self._count(pending)
+        while self.snapshot and self.tested + BLOCK <= pending.size:
+            self._test(self.snapshot, pending)
+        return max(self.last_new, self.last_surprise)
+
+    def _count(self, pending: Pending) -> None:
+        """A row is new if most of its class is pending, and may be a milestone if it doubles that
+        class's pending rows."""
+        for y in pending.labels_since(self.followed):
+            count = self.counts[y] = self.counts[y] + 1
+            self.followed += 1
+            if y < len(self.totals) and count <= self.totals[y]:
+                self.run = 0
+                continue
+            self.new, self.run = self.new + 1, self.run + 1
+            if count.bit_count() == 1 and (self.new <= FIRST or self.run >= RUN):
+                self.last_new = self.followed
+
+    def _test(self, snapshot: Snapshot, pending: Pending) -> None:
+        """A CUSUM of the log loss beyond what the snapshot itself expects."""
+        rows = pending.read(self.tested, end := self.tested + BLOCK, snapshot.features)
+        likelihood, outputs = snapshot.likelihood, max(snapshot.likelihood.outputs, rows.y.max() + 1)
+        surprises = likelihood.surprises(snapshot.predict(rows.x, outputs), rows)
+        surprises = np.minimum(surprises, MOST_SURPRISE) - ALLOWANCE
+        self.surprise = max(self.surprise + surprises @ np.minimum(rows.w, 1), 0)
+        self.tested = end
+        if self.surprise > self.limit:  # it rises, so that a chunk's previews stay few
+            self.surprise, self.limit, self.last_surprise = 0.0, self.limit + MUCH, end

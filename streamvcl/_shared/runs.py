@@ -1,0 +1,20 @@
+"""How far targets come in runs, as those of a sorted file or of a time series do."""
+
+import numpy as np
+
+from streamvcl._shared.rows import Rows
+
+
+def independence(rows: Rows) -> float:
+    """About 1 for targets in random order, and 0 for sorted ones or for a single value.
+
+    It is von Neumann's ratio: how much neighbours differ, over how much any two rows do. Numbers
+    are compared by rank, so that no outlier decides it.
+    """
+    if rows.numbers is None:
+        shares = np.bincount(rows.y) / len(rows)
+        steps, spread = np.count_nonzero(np.diff(rows.y)), 1 - shares @ shares
+    else:
+        ranks = np.searchsorted(np.sort(rows.numbers), rows.numbers)
+        steps, spread = np.square(np.diff(ranks)).sum(), 2 * ranks.var()
+    return min(float(steps / (len(rows) * spread)), 1.0) if spread else 0.0
