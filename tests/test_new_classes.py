@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import pytest
 from helpers import dicts, fingerprint, spy_on_objectives
+from streamvcl._training.lessons import LIFT, REMINDER, lifted
 
 from streamvcl import ContinualClassifier
 from streamvcl._shared.rows import Rows
-from streamvcl._training.lessons import LIFT, REMINDER, lifted
 
 ANALYTIC = {"method": "analytic", "network": (512,)}
 CENTRES = np.random.default_rng(0).normal(size=(300, 64))

@@ -82,7 +82,12 @@ def for_trees(X):
     for _, column in X.items():
         if pd.api.types.is_datetime64_any_dtype(column):
             date = column.dt
-            columns += [date.as_unit("s").astype("int64"), date.hour, date.day_of_week, date.day_of_year]
+            columns += [
+                date.as_unit("s").astype("int64"),
+                date.hour,
+                date.day_of_week,
+                date.day_of_year,
+            ]
         else:
             is_amount = pd.api.types.is_numeric_dtype(column)
             columns.append(column if is_amount else column.astype("category"))

@@ -16,7 +16,7 @@ from streamvcl._networks.likelihoods import Likelihood
 from streamvcl._networks.modules.network import ModuleNetwork
 from streamvcl._networks.perceptron import Perceptron
 from streamvcl._networks.random_features import RandomFeatures
-from streamvcl._online.number_layer import NumberMixes
+from streamvcl._online.number_layer import NumberMix
 from streamvcl._online.short_term import ShortTerm
 from streamvcl._online.state import Options
 from streamvcl._shared.devices import resolve_device
@@ -34,7 +34,6 @@ class Problem(NamedTuple):
     solver: Solver  # the default
     short_term: ShortTerm  # before any row
     evidence: Evidence  # the analytic method's, likewise
-    needs_snapshot: bool  # in order to answer at all
     score: Callable[[float], float]  # from the mean of the likelihood's misses
 
 
@@ -44,7 +43,6 @@ CLASSIFICATION = Problem(
     solver=Solver(),
     short_term=ShortTerm(),
     evidence=ClassSums(),
-    needs_snapshot=False,
     score=lambda wrong: 1 - wrong,
 )
 # A number must be fitted far more closely than the side of a boundary.
@@ -52,9 +50,8 @@ REGRESSION = Problem(
     estimator="ContinualRegressor",
     depth=3,
     solver=Solver(epochs=24, min_steps=60, batch_size=128, replay_batch_size=128),
-    short_term=ShortTerm(NumberMixes()),
+    short_term=ShortTerm(NumberMix()),
     evidence=NumberSums(),
-    needs_snapshot=True,
     score=math.sqrt,
 )
 
@@ -120,8 +117,7 @@ def learner(
     return built if built.replay else built.without_replay()
 
 
-def options(problem: Problem, settings: Settings) -> Options:
-    chosen = {n: getattr(settings, n) for n in Options._fields if n != "needs_snapshot"}
-    given = Options(**chosen, needs_snapshot=problem.needs_snapshot)
+def options(settings: Settings) -> Options:
+    given = Options(*(getattr(settings, name) for name in Options._fields))
     # Both would make an exact posterior's answers depend on the order of the rows.
     return given._replace(short_term=False, detect_drift=False) if settings.is_exact else given

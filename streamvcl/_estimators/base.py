@@ -71,7 +71,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self._encoding = Encoding(columns, targets, module, backbone=backbone)
         learner = assembly.learner(self._PROBLEM, settings, module, self._encoding, likelihood)
         self._engine = Engine(
-            assembly.options(self._PROBLEM, settings),
+            assembly.options(settings),
             learner,
             State(short_term=self._PROBLEM.short_term),
             Pending([]),
@@ -128,7 +128,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         encoding = self._encoding
         table = encoding.read_either(X)
         likelihood, snapshot = self._engine.likelihood, self._engine.answering
-        parts = self._predict(table, task, likelihood.uncertainty)
+        parts = self._predict(table, task, likelihood.uncertainty, encoding.is_row(X))
         tasks = vectors.read_tasks(task, len(parts)) or [None] * len(parts)
         learned = encoding.targets.heads.tasks_of(likelihood.outputs) if snapshot else set()
         is_unknown = np.array([each not in learned for each in tasks], bool)
@@ -136,16 +136,21 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         return Uncertainty(*parts.T)
 
     def _predict(
-        self, table: tables.Table, task: Any, summarise: Callable[[np.ndarray], np.ndarray]
+        self,
+        table: tables.Table,
+        task: Any,
+        summarise: Callable[[np.ndarray], np.ndarray],
+        is_alone: bool = False,
     ) -> np.ndarray:
         """`summarise` turns the sampled networks' outputs into one answer for each row."""
         encoding, tasks = self._encoding, vectors.read_tasks(task, len(table.values))
         encoding.check_tasks(tasks)
         x, targets = encoding.columns.to_predict(table, encoding.is_fixed), encoding.targets
         parts, has_heads = [], bool(targets.heads.tasks)
+        count = targets.outputs + has_heads  # one is blank
         for start in range(0, len(x) or 1, ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)
-            outputs = self._engine.predict(x[part], targets.outputs + has_heads)  # one is blank
+            outputs = self._engine.predict(x[part], count, is_alone)
             own = tasks[part] if tasks is not None and has_heads else None
             parts.append(summarise(targets.select(outputs, own)))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -288,9 +293,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         learner = assembly.learner(self._PROBLEM, settings, module, self._encoding, likelihood)
         state, pending = read("progress", predictor=learner.predictor), read("pending")
         pending = Pending([pending] if pending else [])
-        self._engine = Engine(
-            assembly.options(self._PROBLEM, settings), learner, state.placed(learner), pending
-        )
+        self._engine = Engine(assembly.options(settings), learner, state.placed(learner), pending)
 
     @property
     def _raw_memory_usage(self) -> int:

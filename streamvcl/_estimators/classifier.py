@@ -39,7 +39,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         once for each row, and only the features are kept.
     augment
         Varies each batch of new and replayed rows in an update, as a torchvision `v2` transform
-        does. It keeps their shape and scale, and its random numbers follow `seed`.
+        does. It keeps their shape and scale, and its draws from torch follow `seed`.
     chunk_size
         Mean rows per update. By default it starts small and follows the network's size.
         A change of concept may end a chunk early.
@@ -56,8 +56,10 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         Networks drawn from the posterior for predictions: by default 16, or fewer if they have
         millions of weights. 0 predicts with the mean weights.
     short_term
-        Whether the newest rows, learned or not, adjust predictions for rows that seem to continue
-        the stream.
+        True states that a row which is asked about alone is the stream's next, so the newest rows
+        adjust its answer. Batches always get the posterior's answer.
+    delay
+        With `short_term`: how many more rows are asked about before a row's target is learned.
     detect_drift
         Whether to start a new posterior when the same inputs keep getting new labels. The old one
         is shelved, and returns when it fits again.
@@ -97,6 +99,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         solver: Solver | PaperSolver | None = None,
         samples: int | None = None,
         short_term: bool = False,
+        delay: int = 0,
         detect_drift: bool = True,
         half_life: float | None = None,
         device: str | torch.device = "auto",
@@ -117,6 +120,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
             solver=solver,
             samples=samples,
             short_term=short_term,
+            delay=delay,
             detect_drift=detect_drift,
             half_life=half_life,
             device=device,
@@ -141,9 +145,9 @@ class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
         if is_plain and labels.positions:  # most calls, in short
             row = encoding.columns.to_predict(table, encoding.is_fixed)
             likelihood: Any = engine.likelihood  # of classes
-            probabilities = likelihood.mean_of_one_row(engine.predict(row, labels.outputs))
+            probabilities = likelihood.mean_of_one_row(engine.predict(row, labels.outputs, True))
         else:
-            probabilities = self._predict(table, task, engine.likelihood.mean)[0]
+            probabilities = self._predict(table, task, engine.likelihood.mean, is_alone=True)[0]
         shown = labels.positions if is_plain else labels.shown
         return dict(zip(shown, probabilities.tolist(), strict=True))
 

@@ -24,7 +24,7 @@ WIDEST = 1e300  # River's Gaussian takes no infinite variance
 
 
 class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
-    """A Bayesian neural regressor for endless streams, with intervals that follow the stream.
+    """A Bayesian neural regressor for endless streams, with calibrated intervals.
 
     It learns as `ContinualClassifier` does, with a Gaussian likelihood. Features and targets come
     raw: the targets' centre, scale and noise are learned.
@@ -40,7 +40,7 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
         A frozen module that turns a batch of images, tokens or texts into features.
     augment
         Varies each batch of new and replayed rows in an update, as a torchvision `v2` transform
-        does. It keeps their shape and scale, and its random numbers follow `seed`.
+        does. It keeps their shape and scale, and its draws from torch follow `seed`.
     chunk_size
         Mean rows per update. By default it starts small and follows the network's size.
     replay
@@ -52,8 +52,10 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
     samples
         Networks drawn from the posterior for predictions. 0 predicts with the mean weights.
     short_term
-        Whether the newest rows adjust predictions and intervals for rows that seem to continue
-        the stream.
+        True states that a row which is asked about alone is the stream's next, so the newest rows
+        adjust its answer. Batches always get the posterior's answer.
+    delay
+        With `short_term`: how many more rows are asked about before a row's target is learned.
     detect_drift
         Whether to start a new posterior when the same inputs keep getting new targets. The old
         one is shelved, and returns when it fits again.
@@ -95,6 +97,7 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
         solver: Solver | PaperSolver | None = None,
         samples: int | None = None,
         short_term: bool = False,
+        delay: int = 0,
         detect_drift: bool = True,
         half_life: float | None = None,
         device: str | torch.device = "auto",
@@ -113,6 +116,7 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
             solver=solver,
             samples=samples,
             short_term=short_term,
+            delay=delay,
             detect_drift=detect_drift,
             half_life=half_life,
             device=device,
@@ -123,7 +127,7 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
         """The expected target, which is 0 until there is one. `with_dist` gives a
         `river.proba.Gaussian` with that mean and the total variance."""
         table, likelihood = self._encoding.read_row(x), self._engine.likelihood
-        answers = self._predict(table, task, lambda answers: answers)  # of one row, in one part
+        answers = self._predict(table, task, lambda answers: answers, is_alone=True)
         mean = likelihood.mean(answers).item()
         if not with_dist:
             return mean
@@ -151,7 +155,8 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
         if not (isinstance(coverage, numbers.Real) and 0 < float(coverage) < 1):
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}")
         ends = partial(forecasts.interval, coverage=float(coverage))
-        lower, upper = self._predict(self._encoding.read_either(X), task, ends).T
-        if self._encoding.is_row(X):
+        is_alone = self._encoding.is_row(X)
+        lower, upper = self._predict(self._encoding.read_either(X), task, ends, is_alone).T
+        if is_alone:
             return lower.item(), upper.item()
         return as_column(lower, X), as_column(upper, X)

@@ -28,7 +28,7 @@ from streamvcl._training.replay import Policy, RecentChunks, Reservoir
 from streamvcl._training.solvers import PaperSolver, Solver
 
 MOST_UNITS, MOST_WEIGHTS = 2**20, 2**30  # in a hidden layer, and between all of them
-MOST = {"samples": 10**5, "chunk_size": 10**15, "replay": 10**15}
+MOST = {"samples": 10**5, "chunk_size": 10**15, "replay": 10**15, "delay": 10**15}
 
 _from_numpy = BeforeValidator(lambda v: v.item() if isinstance(v, np.generic) else v)
 Whole = Annotated[int, Field(strict=True, ge=0), _from_numpy]
@@ -68,6 +68,7 @@ class Settings(Config):
     )
     samples: Whole | None = Field(description="an integer from 0 up or None")
     short_term: Switch = Field(description="True or False")
+    delay: Whole = Field(description="a number of rows from 0 up")
     detect_drift: Switch = Field(description="True or False")
     half_life: Length | None = Field(description="None or a number of rows from 1 up")
     device: Any

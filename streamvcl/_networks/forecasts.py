@@ -31,14 +31,6 @@ def doubt(fields: np.ndarray) -> np.ndarray:
     return fields[EPISTEMIC] / fields[ALEATORIC]
 
 
-def mixed(each: list[np.ndarray], shares: np.ndarray) -> np.ndarray:
-    """Given rows by `shares` of each. Not knowing which holds is epistemic."""
-    kinds = np.stack(each, 2)
-    fields = (kinds * shares).sum(2)
-    fields[EPISTEMIC] += ((kinds[MEAN] - fields[MEAN, :, None]) ** 2 * shares).sum(1)
-    return fields
-
-
 def interval(fields: np.ndarray, coverage: float) -> np.ndarray:
     """Rows by the lower and the upper end, from `by_output` with one output."""
     return (fields[MEAN, :, 0] + _reaches(fields[..., 0], coverage) * SIDES).T

@@ -76,7 +76,9 @@ class Gaussian:
             units[head] = units[head].balanced(new, rows, mean, kept.totals[head])
             errors = rows.numbers - mean - (units[head].centre - self.units[head].centre)
             is_tested = kept.is_held_out[is_own] & (rows.w >= LIGHT)
-            noises[head] = noises[head].holding_for((errors / np.sqrt(variance + epistemic))[is_tested])
+            noises[head] = noises[head].holding_for(
+                (errors / np.sqrt(variance + epistemic))[is_tested]
+            )
         return type(self)(tuple(units), tuple(noises))
 
     @property

@@ -87,7 +87,9 @@ def _spread(errors: np.ndarray) -> tuple[float, np.ndarray]:
     errors = np.append(errors, FIRST_ERRORS)
     far = FAR * np.median(np.abs(errors)) + 1e-9
     quantiles = np.quantile(errors, ndtr(forecasts.NORMAL_SCORES), method="weibull")
-    return float(np.mean(np.minimum(np.abs(errors), far) ** 2)), quantiles.clip(-FAR * far, FAR * far)
+    return float(np.mean(np.minimum(np.abs(errors), far) ** 2)), quantiles.clip(
+        -FAR * far, FAR * far
+    )
 
 
 def with_level(mean: np.ndarray, *traits: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ class Choice(NamedTuple):
         return softmax(resized(self.weights, scores.shape[1]) @ scores)
 
     def fitted(
-        self, scores: np.ndarray, chosen: np.ndarray, w: np.ndarray, smoothing: float = SMOOTHING
+        self, scores: np.ndarray, chosen: np.ndarray, w: np.ndarray, smoothing: float
     ) -> Self:
         """Two Newton steps on rows by scores by options. A new score starts with weight 0."""
         rows, count, options = scores.shape

@@ -16,11 +16,13 @@ from streamvcl._online.state import Options, State
 from streamvcl._online.symptoms import scale_warnings, stall_warnings
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
+from streamvcl._shared.runs import has_runs
 from streamvcl._training.learner import Learner
 from streamvcl._training.objective import DivergedError
 from streamvcl._training.snapshot import Snapshot
 
-ATTEMPTS = 3  # rows that spoil this many updates in a row are dropped, or they would block the rest
+ATTEMPTS = 3  # after which the rows that spoil a chunk's update are dropped, lest they block all
+MOST_SPLITS = 32  # of a chunk, to find them
 SHORTEST_CUT = 8
 NOVEL = 0.5  # a chunk ends early once it holds this share of what is known of its classes
 TRIAL_CHUNK = 128
@@ -35,10 +37,11 @@ class Engine:
     _length: int  # of the chunk being filled
     _next_stop: int  # the number of pending rows at which there is next something to do
     _milestones: Milestones | None
+    _has_advised = False
 
     def __init__(self, options: Options, learner: Learner, state: State, pending: Pending) -> None:
         self.options, self.learner = options, learner
-        self._commit(state, pending)
+        self._commit(state._replace(short_term=state.short_term.delayed(options.delay)), pending)
 
     @property
     def progress(self) -> tuple[State, Pending]:
@@ -76,11 +79,11 @@ class Engine:
         weight = self.state.weight + other.weight
         self._commit(State(snapshot, weight=weight, history=history), self.pending)
 
-    def predict(self, x: Matrix, outputs: int) -> np.ndarray:
-        """The likelihood's answers."""
+    def predict(self, x: Matrix, outputs: int, is_alone: bool) -> np.ndarray:
+        """The likelihood's answers, for a batch or for a row that was asked about alone."""
         if not len(x):
             return self.likelihood.blank(0, outputs)
-        return self.previewed().predict(x, outputs, self.pending)
+        return self.previewed().predict(x, outputs, is_alone, self.pending)
 
     def previewed(self) -> Outlook:
         """The outlook, once it has learned the pending rows that would change it much."""
@@ -162,7 +165,7 @@ class Engine:
         try:
             self._commit(state.after(chunk, self.learner, self.options), rest)
         except DivergedError:
-            self._recover(state, length, rest)
+            self._recover(state, chunk, rest)
         except BaseException as error:
             if isinstance(error, Exception):  # an interrupt is no failure
                 self.state = self.state.counting(failed_updates=1)
@@ -171,6 +174,7 @@ class Engine:
             raise
         else:
             self._warn(chunk)
+            self._advise(chunk)
 
     def _warn(self, chunk: Rows) -> None:
         snapshot, weight = self.state.snapshot, self.state.weight
@@ -181,13 +185,36 @@ class Engine:
         for message in messages:
             warnings.warn(message, stacklevel=6)
 
-    def _recover(self, state: State, length: int, rest: Pending) -> None:
+    def _advise(self, chunk: Rows) -> None:
+        could_help = not (self.options.short_term or self.learner.heads or self._has_advised)
+        if could_help and isinstance(self.state.snapshot, Snapshot) and has_runs(chunk):
+            self._has_advised = True
+            LOG.info(
+                "the targets come in runs. If you ask about each row just before you learn it, "
+                "short_term=True would help"
+            )
+
+    def _recover(self, state: State, chunk: Rows, rest: Pending) -> None:
         state = state.counting(failed_updates=1)
         if failures := (state.failures + 1) % ATTEMPTS:
             self._commit(state._replace(failures=failures), self.pending)
+            fate = f"The last posterior stays; {len(chunk)} rows stay pending"
         else:
-            self._commit(state._replace(failures=0, examined=0).counting(rows=length), rest)
-        fate = "stay pending" if failures else f"were dropped after {ATTEMPTS} attempts"
-        message = f"an update diverged. The last posterior stays; {length} rows {fate}"
-        LOG.warning(message)
+            state, dropped = self._salvaged(state._replace(failures=0, examined=0), chunk)
+            self._commit(state.counting(rows=dropped), rest)
+            fate = f"Of its {len(chunk)} rows, {dropped} were dropped after {ATTEMPTS} attempts"
+        LOG.warning(message := f"an update diverged. {fate}")
         warnings.warn(message, RuntimeWarning, stacklevel=6)
+
+    def _salvaged(self, state: State, chunk: Rows) -> tuple[State, int]:
+        """Bisect the chunk, learn the parts that do not diverge, and count the other rows."""
+        parts, splits, dropped = [chunk], 0, 0
+        while parts:
+            try:
+                state = state.after(part := parts.pop(), self.learner, self.options)
+            except DivergedError:
+                if (half := len(part) // 2) and (splits := splits + 1) <= MOST_SPLITS:
+                    parts += part[half:], part[:half]
+                else:
+                    dropped += len(part)
+        return state, dropped

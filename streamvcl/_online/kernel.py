@@ -25,19 +25,13 @@ TINY = np.float32(1e-15)  # keeps what fades from becoming subnormal, and so ver
 MOMENTS_LIFE = 1000.0
 WIDEST_Z = 5.0
 
-# A row's cues of how it relates to the newest rows. One for each column follows them.
-CUES = 9
-BIAS, SPREAD, TO_LAST, TO_LAST_8, TO_ANY, TO_OLDER, IS_NEARER = range(7)
-NOVELTY = 7  # and 8: each filter's variance for the row
-UNCHANGED = 0.01  # a squared change in a column that is small, in its variances
-
 NO_NUMBERS = np.zeros(0)  # as classes have
 
 
 class Recent(NamedTuple):
     """What the newest rows have left. The kernel writes to it in place."""
 
-    x: np.ndarray  # columns by rows: a ring of the newest, then a sample of the whole stream
+    x: np.ndarray  # columns by rows: a ring of the newest
     y: np.ndarray  # of the ring
     w: np.ndarray
     counts: np.ndarray  # of the rows put in the ring, and of those that the filters have seen
@@ -103,26 +97,24 @@ def describe(
     y: np.ndarray,
     w: np.ndarray,
     numbers: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's scores and cues. It follows those that have a label, after scoring each."""
+) -> np.ndarray:
+    """Each row's scores. It follows those that have a label, after scoring each."""
     recent = Recent(*arrays)
     scores = np.zeros((len(x), SCORES, logits.shape[1]))
-    cues = np.zeros((len(x), CUES + recent.moments.shape[1]))
     _, classes, d = recent.weights.shape
-    f, Pf = np.ones(d, np.float32), np.empty(d, np.float32)
+    f = np.ones(d, np.float32)
     for i in range(len(x)):
         for c in range(classes):
             scores[i, NETWORK, c] = logits[i, c]
-        _vote(recent, x[i], scores[i], cues[i])
+        _vote(recent, x[i], scores[i])
         _features(recent.moments, x[i], hidden[i], f)
         for which in range(2):
             for c in range(classes):
                 scores[i, FILTERS + which, c] = _dot(recent.weights[which, c], f)
-            cues[i, NOVELTY + which] = math.log(_variance(recent.covariances[which], f, Pf))
         if i < len(y):
             row = slice(i, i + 1)
             follow(arrays, x[row], hidden[row], logits[row], y[row], w[row], numbers[row])
-    return scores, cues
+    return scores
 
 
 @compiled
@@ -133,45 +125,28 @@ def blend(
     logits: np.ndarray,
     y: np.ndarray,
     w: np.ndarray,
-    mixes: np.ndarray,
-    gate: np.ndarray,
+    weights: np.ndarray,
     sampled: np.ndarray,
 ) -> None:
     """Follow the first rows, which have labels. For the others, turn each `sampled` network's
-    logits into log sum_kinds p(kind) softmax(its mix . scores)."""
+    logits into weights . scores."""
     n, none = len(y), np.zeros(0)
     follow(arrays, x[:n], hidden[:n], logits[:n], y, w, none)
-    scores, cues = describe(arrays, x[n:], hidden[n:], logits[n:], y[:0], w[:0], none)
+    scores = describe(arrays, x[n:], hidden[n:], logits[n:], y[:0], w[:0], none)
     samples, rows, classes = sampled.shape
-    shares, rest, p = np.empty(len(mixes)), np.empty((len(mixes), classes)), np.empty(classes)
-    total = np.empty(classes)
     for i in range(rows):
-        for kind in range(len(mixes)):
-            shares[kind] = 0
-            for cue in range(cues.shape[1]):
-                shares[kind] += gate[kind, cue] * cues[i, cue]
-            for c in range(classes):
-                rest[kind, c] = 0
-                for score in range(NETWORK + 1, SCORES):
-                    rest[kind, c] += mixes[kind, score] * scores[i, score, c]
-        _softmax(shares)
-        for sample in range(samples):
-            for kind in range(len(mixes)):
-                for c in range(classes):
-                    p[c] = mixes[kind, NETWORK] * sampled[sample, i, c] + rest[kind, c]
-                _softmax(p)
-                for c in range(classes):
-                    total[c] = (total[c] if kind else 1e-300) + shares[kind] * p[c]
-            for c in range(classes):
-                sampled[sample, i, c] = math.log(total[c])
+        for c in range(classes):
+            rest = 0.0
+            for score in range(NETWORK + 1, SCORES):
+                rest += weights[score] * scores[i, score, c]
+            for sample in range(samples):
+                sampled[sample, i, c] = weights[NETWORK] * sampled[sample, i, c] + rest
 
 
 @compiled
-def _vote(recent: Recent, x: np.ndarray, scores: np.ndarray, cues: np.ndarray) -> None:
-    """The four votes, and the cues that come from the same distances."""
-    past, labels, weights, counts, moments = recent[:5]
+def _vote(recent: Recent, x: np.ndarray, scores: np.ndarray) -> None:
+    past, labels, weights, counts = recent[:4]
     room, count, classes = len(labels), min(counts[0], len(labels)), scores.shape[1]
-    cues[BIAS] = 1
     if not count:
         return
     squares = np.zeros(past.shape[1], np.float32)
@@ -180,7 +155,6 @@ def _vote(recent: Recent, x: np.ndarray, scores: np.ndarray, cues: np.ndarray) -
             squares[at] += (x[j] - past[j, at]) * (x[j] - past[j, at])
 
     newest, fast, slow = (counts[0] - 1) % room, 1.0, 1.0
-    total, least, least_of_8 = 0.0, math.inf, math.inf
     numbers, fasts, slows, nears = recent.numbers, 1e-300, 1e-300, 1e-300
     for age in range(count):
         at = newest - age + room * (age > newest)
@@ -191,8 +165,6 @@ def _vote(recent: Recent, x: np.ndarray, scores: np.ndarray, cues: np.ndarray) -
         scores[NEAREST_VOTE, label] += value * near
         fasts, slows, nears = fasts + weight * fast, slows + weight * slow, nears + near
         fast, slow = fast * FAST_FADING, slow * SLOW_FADING
-        total, least = total + square, min(least, square)
-        least_of_8 = least if age < 8 else least_of_8
     scores[LAST_LABEL, labels[newest]] = numbers[newest] if len(numbers) else 1.0
     for c in range(classes):
         scores[FAST_VOTE, c] /= fasts
@@ -200,19 +172,6 @@ def _vote(recent: Recent, x: np.ndarray, scores: np.ndarray, cues: np.ndarray) -
         scores[NEAREST_VOTE, c] /= nears
         if not len(numbers):  # a prior, so a logarithm
             scores[SLOW_VOTE, c] = math.log(scores[SLOW_VOTE, c] + RAREST)
-
-    mean, last = total / count, squares[newest] + 1e-4
-    cues[SPREAD], cues[TO_ANY] = math.log(mean), math.log(least / mean)
-    cues[TO_LAST], cues[TO_LAST_8] = math.log(last / mean), math.log(least_of_8 / mean)
-    if len(squares) > room:
-        older = math.inf
-        for at in range(room, len(squares)):
-            older = min(older, squares[at] + 1e-4)
-        cues[TO_OLDER] = math.log(older / mean)
-        cues[IS_NEARER] = math.tanh(2 * math.log(older / least))
-    for j in range(moments.shape[1]):
-        change = (x[j] - past[j, newest]) ** 2 / (moments[1, j] + 1e-12)
-        cues[CUES + j] = 0.1 * math.log((change + UNCHANGED) / (change + 1))
 
 
 @compiled

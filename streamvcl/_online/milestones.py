@@ -57,7 +57,10 @@ class Milestones:
     def _test(self, snapshot: Snapshot, pending: Pending) -> None:
         """A CUSUM of the log loss beyond what the snapshot itself expects."""
         rows = pending.read(self.tested, end := self.tested + BLOCK, snapshot.features)
-        likelihood, outputs = snapshot.likelihood, max(snapshot.likelihood.outputs, rows.y.max() + 1)
+        likelihood, outputs = (
+            snapshot.likelihood,
+            max(snapshot.likelihood.outputs, rows.y.max() + 1),
+        )
         surprises = likelihood.surprises(snapshot.predict(rows.x, outputs), rows)
         surprises = np.minimum(surprises, MOST_SURPRISE) - ALLOWANCE
         self.surprise = max(self.surprise + surprises @ np.minimum(rows.w, 1), 0)

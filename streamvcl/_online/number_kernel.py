@@ -9,9 +9,9 @@ import numpy as np
 
 from streamvcl._shared.compiled import compiled
 
-# The trail of the network's residuals, the LEVEL of the targets, and the SWING of the outputs.
-TRAIL, RESIDUALS = 9, 3  # the first three are scores
-LAST, BEFORE_LAST, FAST, SLOW, LEVEL, SWING, SPREAD, SURPRISES, ROWS = range(TRAIL)
+# The trail of the network's residuals, and the LEVEL of the targets.
+TRAIL, RESIDUALS = 8, 3  # the first three are scores
+LAST, BEFORE_LAST, FAST, SLOW, LEVEL, SPREAD, SURPRISES, ROWS = range(TRAIL)
 FAST_RATE, SLOW_RATE = 0.3, 0.02
 LEASH = 8.0  # spreads
 
@@ -56,7 +56,6 @@ def trace(
         trail[SLOW] += rate * (residual - trail[SLOW])
         trail[LEVEL] += rate * (tame[i] - trail[LEVEL])
         trail[SPREAD] += rate * (abs(surprise) - trail[SPREAD])
-        trail[SWING] += rate * (abs(outputs[i] + trail[SLOW] - trail[LEVEL]) - trail[SWING])
         tame[i] -= trail[LEVEL]
     for j in range(TRAIL):
         trails[-1, j] = trail[j]

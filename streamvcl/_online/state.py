@@ -20,11 +20,11 @@ TESTED_ROWS = 256  # of a chunk, where short-term evidence does not test it anyw
 class Options(NamedTuple):
     chunk_size: int | None
     short_term: bool
+    delay: int
     voter_rows: int  # the part of the replay budget that short-term evidence holds
     shelf_rows: int  # the most of it that retired concepts may hold
     detect_drift: bool
     half_life: float | None
-    needs_snapshot: bool  # votes alone cannot answer, so the first chunk is previewed
 
 
 class History(NamedTuple):
@@ -78,6 +78,8 @@ class State(NamedTuple):
     def after(self, chunk: Rows, learner: Learner, options: Options) -> Self:
         """Test on the chunk, then let the incumbent and any challenger learn it."""
         snapshot, short_term, concepts, miss = self.snapshot, self.short_term, self.concepts, None
+        if not options.short_term:
+            short_term = short_term.cleared()  # its rows' room goes to the reservoir
         if options.short_term and not learner.heads:
             short_term, miss = short_term.fitted(snapshot, chunk, options.voter_rows)
         elif isinstance(snapshot, Snapshot):  # an exact one would have to solve

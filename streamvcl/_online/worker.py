@@ -28,7 +28,7 @@ LINGER = 1.0  # seconds until an idle thread ends, so that a forgotten one holds
 PUBLISHING = 0.25  # the share of its time that a thread which is behind spends on that
 
 T = TypeVar("T")
-Question = tuple[Matrix, int]  # a row, and the number of outputs
+Question = tuple[Matrix, int, bool]  # a row, the number of outputs, and whether it came alone
 
 
 class OutdatedError(Exception):
@@ -93,7 +93,7 @@ class Worker:
             finally:
                 self._publish(self._last_asked)
 
-    def predict(self, x: Matrix, outputs: int) -> np.ndarray:
+    def predict(self, x: Matrix, outputs: int, is_alone: bool) -> np.ndarray:
         if not len(x):
             return self.likelihood.blank(0, outputs)
         known = len(self._outputs)
@@ -104,10 +104,10 @@ class Worker:
                     pending.add(rows)
                 self._arrived = []
                 is_current = len(self._outputs) == known  # or some rows have outputs beyond these
-            answers = outlook.predict(x, outputs, pending) if is_current else None
+            answers = outlook.predict(x, outputs, is_alone, pending) if is_current else None
         if answers is None or len(self._outputs) != known or self._is_retired:
             raise OutdatedError
-        self._last_asked = x[np.arange(1)], outputs
+        self._last_asked = x[np.arange(1)], outputs, is_alone
         return answers
 
     # For the callers' threads.

@@ -4,6 +4,8 @@ import numpy as np
 
 from streamvcl._shared.rows import Rows
 
+FEWEST = 32
+
 
 def independence(rows: Rows) -> float:
     """About 1 for targets in random order, and 0 for sorted ones or for a single value.
@@ -18,3 +20,9 @@ def independence(rows: Rows) -> float:
         ranks = np.searchsorted(np.sort(rows.numbers), rows.numbers)
         steps, spread = np.square(np.diff(ranks)).sum(), 2 * ranks.var()
     return min(float(steps / (len(rows) * spread)), 1.0) if spread else 0.0
+
+
+def has_runs(rows: Rows) -> bool:
+    """Beyond chance, which is wide where all but a few targets are the same."""
+    _, counts = np.unique(rows.y if rows.numbers is None else rows.numbers, return_counts=True)
+    return len(rows) - counts.max() >= FEWEST and independence(rows) < 0.5

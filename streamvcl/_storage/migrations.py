@@ -1,5 +1,6 @@
 """From each format's tree to the next one's. They edit plain values, and use no class of ours."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -85,9 +86,42 @@ def _as_given(features: int, known: Node, arrays: Arrays) -> Node:
     )
 
 
+def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
+    """Short-term evidence is switched off, and keeps its mix for the stream's next row."""
+    tree = copy.deepcopy(tree)
+    sections = tree["fields"]
+    for name in ("arguments", "settings"):
+        sections[name]["fields"] |= {"short_term": False, "delay": 0}
+
+    progress = sections["progress"]["fields"]
+    short_term = progress["short_term"]["fields"]
+    short_term.pop("gate", None)
+    mixes = short_term.pop("mixes")
+    old = mixes["fields"]
+    if mixes["kind"] == "class-mixes":
+        short_term["mix"] = _node("class-mix", choice=old["prompt"])
+    else:
+        noise = old["noises"]["items"][0]
+        short_term["mix"] = _node(
+            "number-mix", tracker=old["prompt"], noise=noise, scale=old["scale"]
+        )
+    _drop(progress["concepts"], {"was_wrong", "repeats"})
+    return tree, arrays
+
+
+def _drop(node: Any, names: set[str]) -> None:
+    """Those fields, at any depth."""
+    if isinstance(node, dict):
+        fields = node.get("fields", {})
+        for name in names & fields.keys():
+            del fields[name]
+        for child in (*fields.values(), *node.get("items", ())):
+            _drop(child, names)
+
+
 def _node(kind: str, /, **fields: Any) -> Node:
     return {"kind": kind, "fields": fields}
 
 
-MIGRATIONS = [_from_format_1]
+MIGRATIONS = [_from_format_1, _from_format_2]
 FORMAT = len(MIGRATIONS) + 1

@@ -25,11 +25,10 @@ from streamvcl._networks.one_hot import OneHot
 from streamvcl._networks.units import Units
 from streamvcl._online.alarm import Alarm, Moments
 from streamvcl._online.choice import Choice
-from streamvcl._online.class_layer import ClassMixes
+from streamvcl._online.class_layer import ClassMix
 from streamvcl._online.concepts import Concepts, Retired, Trial
-from streamvcl._online.gate import Gate
 from streamvcl._online.layer import Filters
-from streamvcl._online.number_layer import NumberMixes, Tracker
+from streamvcl._online.number_layer import NumberMix, Tracker
 from streamvcl._online.short_term import ShortTerm
 from streamvcl._online.state import History, State
 from streamvcl._posteriors.curvature import Basis, Diagonal, KroneckerFactors
@@ -171,11 +170,18 @@ RECORDS = {
         },
     ),
     "short-term": Record(
-        ShortTerm, {"mixes": "mixes", "gate": "gate", "voters": "voters", "filters": "filters"}
+        ShortTerm, {"mix": "mix", "delay": "delay", "voters": "voters", "filters": "filters"}
     ),
-    "class-mixes": Record(ClassMixes, {"prompt": "prompt", "late": "late"}),
-    "number-mixes": Record(
-        NumberMixes, {"prompt": "prompt", "late": "late", "noises": "noises", "scale": "scale"}
+    "class-mix": Record(ClassMix, {"choice": "choice"}),
+    "number-mix": Record(
+        NumberMix,
+        {
+            "tracker": "tracker",
+            "noise": "noise",
+            "scale": "scale",
+            "ridge": "ridge",
+            "squares": "squares",
+        },
     ),
     "tracker": Record(
         Tracker,
@@ -187,7 +193,6 @@ RECORDS = {
             "widening": "widening",
         },
     ),
-    "gate": Record(Gate, {"choice": "choice", "contrast": "contrast"}),
     "choice": Record(Choice, {"weights": "weights", "precision": "precision"}),
     "filters": Record(
         Filters,
@@ -196,9 +201,7 @@ RECORDS = {
     "concepts": Record(
         Concepts, {"alarm": "alarm", "labels": "labels", "trial": "trial", "shelf": "shelf"}
     ),
-    "alarm": Record(
-        Alarm, {"usual": "usual", "level": "level", "rising": "rising"}
-    ),
+    "alarm": Record(Alarm, {"usual": "usual", "level": "level", "rising": "rising"}),
     "moments": Record(
         Moments, {"rows": "rows", "errors": "errors", "features": "features", "least": "least"}
     ),
@@ -281,7 +284,9 @@ RECORDS = {
             "mean": "mean",
         },
     ),
-    "noise": Record(Noise, {"ridge": "ridge", "latest": "latest", "usual": "usual", "kept": "kept"}),
+    "noise": Record(
+        Noise, {"ridge": "ridge", "latest": "latest", "usual": "usual", "kept": "kept"}
+    ),
     "ridge": Record(Ridge, {"products": "products", "crossed": "crossed"}),
     "one-hot": Record(OneHot, {"classes": "outputs"}),
     "categorical": Record(

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from streamvcl._shared.rows import Rows, resized
+from streamvcl._shared.runs import independence
 
 FIRST_ROWS = 64  # of a stream, in which every class is new, and none needs help
 RUN = 4  # so many rows of new classes together are a lesson; fewer may be those of a rare class
 LESSON = 64.0  # the most rows that a lesson counts as, or it would skew the base rates
 BINS = 8  # the strata of a number
+SORTED = 0.1  # an independence of the targets below that of most time series
 
 
 def lifted(chunk: Rows, totals: np.ndarray) -> Rows:
@@ -40,7 +42,10 @@ def rebalanced(chunk: Rows, replayed: Rows, seen: float, has_heads: bool) -> tup
     past = in_replay.sum()
     shares = in_replay / past
     own = in_chunk / in_chunk.sum()
-    if not (shift := max(_lacking(own, shares, len(chunk)), _lacking(shares, own, len(replayed)))):
+    shift = max(_lacking(own, shares, len(chunk)), _lacking(shares, own, len(replayed)))
+    if np.count_nonzero(own) > 1:  # sorted rows lack none, if the chunk spans several files
+        shift = max(shift, 1 - independence(chunk) / SORTED)
+    if not shift:
         return chunk, replayed
 
     distance = np.abs(own - shares).sum() / 2  # the total variation

@@ -20,7 +20,7 @@ from streamvcl._training.solvers import Solver
 
 RATE = 0.12  # over sqrt(fan-in), unless the solver gives a rate
 NOVEL_EFFORT = 15  # times the fewest steps, added for rows that are all new: the mean has far to go
-BACK_OFFS = (1.0, 0.1, 0.01, 0.001)
+BACK_OFFS = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 TOLERATED_RISE = 0.1  # noise alone may worsen the objective by this share, plus as many nats
 
 
