@@ -16,7 +16,7 @@ import numpy as np
 
 from streamvcl._online import alarm
 from streamvcl._online.alarm import Alarm, Moments, cusum, log_ratios
-from streamvcl._online.contradiction import are_revisited, contradictions, described
+from streamvcl._online.contradiction import are_deserted, contradictions, described
 from streamvcl._shared.rows import NO_ROWS, Rows, resized
 from streamvcl._shared.runs import independence
 from streamvcl._training.snapshot import Snapshot
@@ -27,6 +27,7 @@ ACQUITTED = 10.0  # more, since every stretch of a trial is another chance
 WINNING = 0.75  # the share of their disagreements that a better predictor wins
 CONTRADICTED = 0.15  # the share of rows that must contradict their neighbours, beyond noise
 LATELY = 50  # rows in which a label's count fades by a factor e
+CURRENT = 0.5  # the count of a label that is in use
 
 # Rows since the alarm.
 CHALLENGE = 150  # a challenger starts, if the labels have changed
@@ -109,7 +110,7 @@ class Concepts(NamedTuple):
         """Test rows that no one has learned yet. The shelf may hold `room` replayed rows."""
         # A heavy row is still one observation, and a new class's errors say nothing of the old.
         w = np.minimum(rows.w, 1, dtype=float)
-        labels = np.bincount(rows.y, w, len(self.labels))
+        labels = np.bincount(rows.y, w, max(len(self.labels), incumbent.likelihood.outputs))
         labels[: len(self.labels)] += self.labels * math.exp(-w.sum() / LATELY)
         w *= rows.y < incumbent.likelihood.outputs
         w *= independence(rows)  # a run of like targets is one observation too
@@ -173,13 +174,17 @@ class Concepts(NamedTuple):
         return Verdict(self._replace(trial=trial))
 
     def _uncontradicted(self, incumbent: Snapshot, successor: Snapshot, rows: Rows) -> Rows:
-        """The kept rows that the successor agrees with, or that lie where no new row does."""
+        """The kept rows that lie where no new row does, or that the successor agrees with."""
         if not (kept := incumbent.held):
             return kept
         trial = self.trial or Trial(Retired(incumbent, self.alarm.usual))
         old = trial.before.snapshot
-        is_revisited = are_revisited(described(old, kept), _plus_traits(trial.traits, old, rows))
-        return kept[_agreed(successor, kept) | ~is_revisited]
+        sums, is_absent = _plus_traits(trial.traits, old, rows), self.labels[kept.y] < CURRENT
+        is_deserted = are_deserted(described(old, kept), sums, is_absent)
+        # Where a label has changed its meaning, the rows that still agree are a biased sample.
+        agrees = _agreed(successor, kept)
+        is_intact = np.bincount(kept.y, agrees | is_deserted) > WINNING * np.bincount(kept.y)
+        return kept[is_deserted | (agrees & is_intact[kept.y])]
 
     def _retire(self, incumbent: Snapshot, room: int, usual: Moments) -> Self:
         """Shelve the incumbent as it was before any alarm. `usual` is its successor's."""
@@ -199,7 +204,7 @@ class Concepts(NamedTuple):
 
 def _errors(snapshot: Snapshot, rows: Rows, labels: np.ndarray) -> Errors:
     likelihood, outputs = snapshot.likelihood, snapshot.at_mean(rows.x)
-    return Errors(likelihood.errors(outputs, rows, labels > 0.5), likelihood.tolerance)
+    return Errors(likelihood.errors(outputs, rows, labels > CURRENT), likelihood.tolerance)
 
 
 def _agreed(snapshot: Snapshot, rows: Rows) -> np.ndarray:

@@ -12,7 +12,7 @@ from streamvcl._training.snapshot import Snapshot, traits
 
 MOST_NEIGHBOURS = 2000
 FAMILIAR = 2.0  # a row's squared distance to a past one, over that one's to its own neighbour
-DESERTED = 0.3  # the density ratio at a kept row, over that at a usual new one
+DESERTED = 0.2  # the density of new rows over that of kept ones
 
 
 def contradictions(
@@ -46,16 +46,20 @@ def described(snapshot: Snapshot, rows: Rows) -> np.ndarray:
     return np.hstack([np.ones((len(rows), 1)), own])
 
 
-def are_revisited(kept: np.ndarray, new_sums: np.ndarray) -> np.ndarray:
-    """Whether new rows fall where each kept one lies, given both as `described`.
+def are_deserted(kept: np.ndarray, new_sums: np.ndarray, is_absent: np.ndarray) -> np.ndarray:
+    """Whether no new rows fall where each kept one lies, given both as `described`.
 
     The ratio of their densities is fitted by least squares (uLSIF), which needs only the new rows'
-    sums. The fewer they are, the more it is shrunk towards 1.
+    sums. It is rough, so a low one counts only if the row's class `is_absent` from the new rows, or
+    if all the low ones together are near 0.
     """
     count, centre = new_sums[0], kept.mean(0)
     kept, shift = kept - centre, as_wide_as(new_sums, len(centre)) / count - centre
     covariance = kept.T @ kept / len(kept)
-    penalty = covariance.trace() * (1 / count + 1 / len(kept)) + 1e-12
+    penalty = (1 / count + 1 / len(kept)) * covariance.trace() + 1e-12
     slopes = np.linalg.solve(covariance + penalty * np.eye(len(centre)), shift)
-    is_dense: np.ndarray = 1 + kept @ slopes > DESERTED * (1 + shift @ slopes)
-    return is_dense
+    ratios = 1 + kept @ slopes
+    is_low = ratios < (1 + shift @ slopes) / 2  # half of the new rows' mean
+    is_empty = np.append(ratios[is_low], [1, 1]).mean() < DESERTED  # a few may be low by chance
+    is_deserted: np.ndarray = is_low & (is_absent | is_empty)
+    return is_deserted
