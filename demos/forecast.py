@@ -31,7 +31,7 @@ def demand(hours):
 
 
 def main(hours=3000):
-    model, records = ContinualRegressor(seed=0), []
+    model, records = ContinualRegressor(short_term=True, seed=0), []
     for hour, (x, y) in enumerate(demand(hours)):
         if hour >= hours - SHOWN:
             records.append((x["when"], y, model.predict_one(x), *model.predict_interval(x, 0.9)))

@@ -41,7 +41,6 @@ def main(steps=30):
             chunk_size=40,
             replay=100,
             solver=Solver(min_steps=steps),
-            short_term=False,
             seed=0,
         )
         result = evaluate(model, stream.iter_batches(50), held_out, every=50)

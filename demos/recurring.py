@@ -18,9 +18,7 @@ def main(contexts=4):
     models = {
         "streamvcl": ContinualClassifier(chunk_size=50, seed=0),
         "adaptive random forest": forest.ARFClassifier(seed=0),
-        "plain network": ContinualClassifier(
-            method="online-mle", chunk_size=50, short_term=False, seed=0
-        ),
+        "plain network": ContinualClassifier(method="online-mle", chunk_size=50, seed=0),
     }
     figure = Figure(figsize=(7.5, 4), layout="constrained")
     panel = figure.subplots()

@@ -107,8 +107,8 @@ def snapshot(model):
 
 
 def accuracy(model, X, y):
-    """The lower of the model's and its network's: the short-term votes alone solve easy data."""
-    return min(np.mean(np.asarray(m.predict_many(X)) == y) for m in (model, without_votes(model)))
+    """The lower of the model's as it stands, and after a flush."""
+    return min(np.mean(np.asarray(m.predict_many(X)) == y) for m in (model, flushed(model)))
 
 
 def answers(model, X):
@@ -122,7 +122,7 @@ def rmse(model, X, y, **keywords):
     return np.sqrt(np.mean((np.asarray(model.predict_many(X, **keywords)) - y) ** 2))
 
 
-def without_votes(model):
+def flushed(model):
     twin = copy.deepcopy(model)
     flush(twin)
     return twin

@@ -276,7 +276,7 @@ def onednn_shapes(monkeypatch):
 
 
 def test_batches_of_every_length_leave_onednn_few_shapes_to_keep(onednn_shapes):
-    model = small(network=(64,), short_term=False)
+    model = small(network=(64,))
     model.learn_many(*blobs(100, features=60))
     onednn_shapes.clear()
     X, _ = blobs(160, features=60)
@@ -287,7 +287,7 @@ def test_batches_of_every_length_leave_onednn_few_shapes_to_keep(onednn_shapes):
 
 @pytest.mark.parametrize("grows", ["words", "classes"])
 def test_a_growing_network_leaves_onednn_few_shapes_to_keep(grows, onednn_shapes):
-    model, counts = small(network=(8, 8), short_term=False, detect_drift=False), []
+    model, counts = small(network=(8, 8), detect_drift=False), []
     for step in range(8):
         for row in range(32):
             if grows == "words":

@@ -33,7 +33,7 @@ def model(architecture):
     indirect=True,
 )
 def test_it_learns_and_forgets_far_less_than_a_plain_network(architecture):
-    run = partial(in_turn, architecture, short_term=False, samples=2)
+    run = partial(in_turn, architecture, samples=2)
     first, kept, second = run()
     assert min(first, second) > 0.75
     plain = np.subtract(*run(method="online-mle")[:2])
@@ -68,7 +68,7 @@ def test_it_resumes_exactly(model, architecture, tmp_path):
 
 def test_its_mean_network_can_be_taken_away(model, architecture):
     X, module = architecture.task(0)[0][-5:], model.to_module()
-    plain = model.clone({"samples": 0, "short_term": False}, include_attributes=True)
+    plain = model.clone({"samples": 0}, include_attributes=True)
     outputs = copy.deepcopy(module)(torch.tensor(X)).detach()[:, model.classes_]
     p = outputs / outputs.sum(1, keepdim=True) if (outputs > 0).all() else outputs.softmax(1)
     assert p.numpy() == pytest.approx(plain.predict_proba(X), abs=1e-5)

@@ -26,7 +26,7 @@ def images():
 def test_a_flip_teaches_mirrored_images(build):
     def on_mirrored(augment):
         torch.manual_seed(0)
-        model = ContinualClassifier(build(), augment=augment, short_term=False, seed=0)
+        model = ContinualClassifier(build(), augment=augment, seed=0)
         model.learn_many(X[:600], y[:600])
         return np.mean(model.predict_many(X[1400:, ..., ::-1]) == y[1400:])
 

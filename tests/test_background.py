@@ -101,7 +101,7 @@ def test_two_modules_learn_at_once():
 
 
 def test_calls_go_on_during_an_update_and_leaving_learns_the_queue(monkeypatch):
-    model, waiting, x = trained(), trained(), ROWS[0][0]
+    model, waiting, x = trained(short_term=True), trained(short_term=True), ROWS[0][0]
     before, waiting._engine._next_stop = model.status, 1000  # so its rows only vote
     waiting.learn_many(X[:20], Y[:20])
     with Background(model) as served, held(monkeypatch, learner, "update") as begun:
@@ -215,7 +215,7 @@ def test_a_save_has_every_row_and_is_no_flush(tmp_path):
 
 
 def test_river_takes_it_for_what_it_wraps():
-    with Background(small()) as served:
+    with Background(small(solver=None)) as served:
         assert isinstance(served, base.Classifier)
         assert evaluate.progressive_val_score(ROWS, served, metrics.LogLoss()).get() >= 0
         assert streamvcl.evaluate(served, [(X, Y)]).accuracy > 0.9

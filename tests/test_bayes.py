@@ -25,7 +25,6 @@ def regressor(method, steps):
         chunk_size=10**6,
         replay=RecentChunks(chunks=9, rows=ROWS),
         solver=Solver(min_steps=steps, learning_rate=0.5, replay_batch_size=ROWS),
-        short_term=False,
         detect_drift=False,
         device="cpu",
         seed=0,

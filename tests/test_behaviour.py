@@ -115,17 +115,11 @@ def test_a_noisy_steady_stream_raises_no_alarm():
 
 
 @pytest.mark.learns
-def test_pending_rows_count_until_a_flush():
+def test_the_first_rows_count_however_long_their_chunk():
     model, (X, y) = small(chunk_size=10**6), blobs(30)
     model.learn_many(X, y)
     assert snapshot(model) is None
     assert accuracy(model, *blobs(50, seed=1)) > 0.95
-
-    without = small(chunk_size=10**6, short_term=False, replay=21)
-    without.learn_many(X, y)
-    assert np.ptp(without.predict_proba(X)) == 0
-    model.flush(), without.flush()
-    assert np.array_equal(model.predict_proba(X), without.predict_proba(X))
 
 
 @pytest.mark.learns
@@ -136,7 +130,7 @@ def test_runs_of_labels_are_exploited(replay):
     X, runs = rng.normal(size=(2000, 30)), (rng.random(2000) < 0.01).cumsum() % 2
     interrupts = rng.random(2000) < 0.2
     X[:, 0] = 3 * interrupts
-    model, hits = ContinualClassifier((8,), replay=replay, seed=0), []
+    model, hits = ContinualClassifier((8,), replay=replay, short_term=True, seed=0), []
     for x, y in zip(dicts(X), np.where(interrupts, 2, runs), strict=True):
         hits.append(model.predict_one(x) == y)
         model.learn_one(x, y)

@@ -42,7 +42,7 @@ def test_no_form_of_input_compiles_again():
     read_only = X.astype("f")
     read_only.flags.writeable = False
     for network in [(), (8,), (200, 4)]:
-        model = small(network=network, chunk_size=None)
+        model = small(network=network, chunk_size=None, short_term=True)
         for rows in (X, read_only, np.asfortranarray(X, "f"), X.astype("f")[::-1], pd.DataFrame(X)):
             for part in (slice(1), slice(2, 60)):
                 model.learn_many(rows[part], y[part])
@@ -62,7 +62,7 @@ def test_a_module_whose_last_layer_reads_no_rows_stays_within_the_filters():
         def forward(self, x):
             return self.body(x).relu() @ self.last(self.prototypes).T
 
-    layer = short_term.ShortTerm().layer(snapshot(trained(network=Prototypes())), 0, 3)
+    layer = short_term.ShortTerm().layer(snapshot(trained(network=Prototypes())), 3)
     batches = [np.zeros((rows, 4), "f") for rows in (1, 3, 5)]
     assert {layer._described(x, x)[1].shape[1] for x in batches} == {3}
 

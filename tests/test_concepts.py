@@ -5,11 +5,11 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import accuracy, dicts, fingerprint, snapshot
+from helpers import accuracy, blobs, dicts, fingerprint, rmse, snapshot, waves
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamvcl import ContinualClassifier
+from streamvcl import ContinualClassifier, ContinualRegressor
 from streamvcl._online.concepts import SHELF
 
 
@@ -43,7 +43,7 @@ def test_a_concept_is_followed_and_then_recalled(caplog):
 
 @pytest.mark.learns
 def test_the_shelf_is_bounded_and_its_rows_count_towards_replay():
-    model = ContinualClassifier((16,), replay=200, seed=0)
+    model = ContinualClassifier((16,), replay=200, short_term=True, seed=0)
     for concept in range(SHELF + 3):
         model.learn_many(*linear(concept, 1200))
         state = model._engine.state
@@ -126,6 +126,41 @@ def test_a_slight_change_is_not_taken_for_a_glitch():
     model.learn_many(X, y)
     assert len(concepts(model).shelf) == 1
     assert accuracy(model, X[6000:], y[6000:]) > 0.97
+
+
+@pytest.mark.learns
+def test_classes_that_no_new_row_contradicts_are_kept():
+    model, (X, y) = ContinualClassifier(seed=0), blobs(12_000, 8, 10)
+    model.learn_many(X[:3000], y[:3000])
+    X, y, is_swapped = X[3000:], y[3000:], y[3000:] < 2
+    model.learn_many(X[is_swapped][:1500], 1 - y[is_swapped][:1500])
+    assert model.status.concept_changes == 1
+    assert accuracy(model, X[is_swapped], 1 - y[is_swapped]) > 0.98
+    assert accuracy(model, X[~is_swapped], y[~is_swapped]) > 0.98
+
+
+@pytest.mark.learns
+def test_a_kind_of_input_that_no_new_row_contradicts_is_kept():
+    model, (X, y) = ContinualRegressor(seed=0), waves(4000, noise=0.3)
+    is_second = (np.arange(4000) % 2 == 1) | (np.arange(4000) >= 2000)
+    X[:, 2] += 10 * is_second
+    y[2000:] += 50
+    model.learn_many(X[:3500], y[:3500])
+    assert model.status.concept_changes == 1
+    assert rmse(model, X[3500:], y[3500:]) < 1
+    assert rmse(model, *waves(500, seed=1, noise=0.3)) < 1
+
+
+@pytest.mark.learns
+def test_a_slow_drift_is_followed():
+    model, X = ContinualClassifier(seed=0), np.random.default_rng(0).normal(size=(70_000, 4))
+    angles = np.pi / 2 * np.arange(-40_000, 30_000).clip(0) / 60_000
+    y, hits = X[:, 0] * np.cos(angles) + X[:, 1] * np.sin(angles) > 0, []
+    model.learn_many(X[:50_000], y[:50_000])
+    for part in np.split(np.arange(50_000, 70_000), 20):
+        hits.append(model.predict_many(X[part]) == y[part])
+        model.learn_many(X[part], y[part])
+    assert np.mean(hits) > 0.95
 
 
 # A glitch, a change, and a return.

@@ -45,7 +45,7 @@ def frozen():
 def test_the_weights_are_far_less_noisy_than_a_perceptrons():
     variances = []
     for module, rows in ((convnet(), IMAGES), (perceptron(), X)):
-        model = ContinualClassifier(module, seed=0, short_term=False)
+        model = ContinualClassifier(module, seed=0)
         model.learn_many(rows[:300], Y[:300])
         assert np.mean(model.predict_many(rows[-200:]) == Y[-200:]) > 0.8
         variances.append(model.posterior["0.weight"].variance.mean())
@@ -92,9 +92,9 @@ class Firm(methods.KronTDVCL):
         ("kron-td-vcl", 1e-4),
         (methods.KronTDVCL(n=2), 1e-4),
         (methods.KronTDVCL(tau=0.03), 0.03),
-        (methods.KronTDVCL(tau=methods.KronTDVCL().tau), 0.03),
+        (methods.KronTDVCL(tau=methods.KronTDVCL().tau), 0.05),
         (methods.VCL(tau=0.2), 0.2),
-        (Own(given={}), 0.05 / 300),
+        (Own(given={}), 1e-4),
         (Own(given={"tau": 0.05}), 0.05),
         (Inheriting(), 1e-4),
         (Inheriting(tau=0.03), 0.03),
@@ -117,7 +117,7 @@ def test_the_default_prior_suits_a_given_tau():
         chosen(convnet(), method=methods.KronTDVCL(**k)) for k in ({"tau": 1e-4}, {})
     )
     assert suited[0].family == default[0].family == parts.Kronecker(prior_log_variance=-11)
-    model = ContinualClassifier(convnet(), methods.KronTDVCL(tau=0.01), seed=0, short_term=False)
+    model = ContinualClassifier(convnet(), methods.KronTDVCL(tau=0.01), seed=0)
     model.learn_many(IMAGES[:300], Y[:300])
     assert np.mean(model.predict_many(IMAGES[-200:]) == Y[-200:]) > 0.8
 

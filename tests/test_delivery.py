@@ -48,6 +48,8 @@ def test_any_delivery_gives_the_same_model(method, estimator):
             chunk_size=st.sampled_from([None, 1, 9]),
             replay=st.sampled_from([0, 24, RecentChunks(chunks=2, rows=3)]),
             half_life=st.sampled_from([None, 30]),
+            short_term=st.booleans(),
+            delay=st.sampled_from([0, 2]),
         )
         def start(self, **arguments):
             self.model = hasty(method, estimator=estimator, **arguments)
@@ -87,6 +89,8 @@ def test_any_delivery_gives_the_same_model(method, estimator):
             whole.learn_many(X[: self.at], self.y[: self.at], self.w[: self.at])
             assert fingerprint(self.model) == fingerprint(whole)
             assert np.array_equal(answers(self.model, X[-5:]), answers(whole, X[-5:]))
+            alone = (each.predict_uncertainty({"a": 1.0}) for each in (self.model, whole))
+            assert np.array_equal(*alone)
 
     examples = 20 if estimator is ESTIMATORS[0] else 8  # the two share most of the path
     run_state_machine_as_test(

@@ -73,11 +73,9 @@ def test_watching_changes_nothing():
 @pytest.mark.parametrize(
     "model",
     [
-        pytest.param(small(short_term=False), marks=pytest.mark.learns),
+        pytest.param(small(), marks=pytest.mark.learns),
         forest.ARFClassifier(n_models=3, seed=0),
-        pytest.param(
-            preprocessing.StandardScaler() | small(short_term=False), marks=pytest.mark.learns
-        ),
+        pytest.param(preprocessing.StandardScaler() | small(), marks=pytest.mark.learns),
         linear_model.SoftmaxRegression(),
     ],
 )

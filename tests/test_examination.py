@@ -31,9 +31,7 @@ class Through(nn.Module):
     ids=["softmax", "log softmax", "sigmoid", "by hand"],
 )
 def test_an_ending_is_undone(ending):
-    models = [
-        small(network=module, short_term=False) for module in (Through(), Through(after=ending))
-    ]
+    models = [small(network=module) for module in (Through(), Through(after=ending))]
     for model in models:
         model.learn_many(X[:40], Y[:40])
     assert models[1].predict_proba(X) == pytest.approx(models[0].predict_proba(X), abs=0.01)
@@ -84,7 +82,7 @@ def test_rows_that_make_it_raise_are_reported_and_set_aside():
 
 
 def test_an_id_outside_the_embedding_is_named_in_a_prediction():
-    model = small(network=nn.Sequential(nn.Embedding(5, 3), nn.Flatten()), short_term=False)
+    model = small(network=nn.Sequential(nn.Embedding(5, 3), nn.Flatten()))
     model.learn_many(Y[:20, None], Y[:20])
     with pytest.raises(IndexError, match="has 0 to 4"):
         model.predict_many(np.array([[5]]))

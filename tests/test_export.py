@@ -13,7 +13,7 @@ from torch import nn
 from streamvcl import ContinualClassifier, ContinualRegressor
 from streamvcl._coordinates import inputs
 
-AT_THE_MEAN = {"samples": 0, "short_term": False}
+AT_THE_MEAN = {"samples": 0}
 
 
 def mixed_table(rows):

@@ -118,6 +118,7 @@ def test_arrays_must_keep_their_width(rows, cause):
         ("solver", {"epochs": 1}),
         ("samples", -1),
         ("short_term", "no"),
+        ("delay", -1),
         ("detect_drift", None),
         ("half_life", 0),
         ("device", "gpu"),
@@ -214,7 +215,7 @@ def test_feature_names_of_mixed_types_in_any_order():
 )
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_labels_come_back_as_they_went_in(labels, frame):
-    model, rows = small(short_term=False), frame({"a": [2.0, -2.0]})
+    model, rows = small(), frame({"a": [2.0, -2.0]})
     for _ in range(30):
         model.learn_many(rows, labels)
     plain = [getattr(label, "item", lambda label=label: label)() for label in labels]

@@ -59,9 +59,7 @@ def test_they_go_on_widening_beyond_the_errors_seen(model):
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize(
-    "changes", [{}, {"short_term": False}, {"method": "analytic", "network": (256,)}], ids=str
-)
+@pytest.mark.parametrize("changes", [{}, {"method": "analytic", "network": (256,)}], ids=str)
 def test_the_variance_is_the_noises(changes):
     parts = learned(*waves(2000, noise=0.3), **changes).predict_uncertainty(TEST)
     assert parts.total == pytest.approx(parts.aleatoric + parts.epistemic)
@@ -80,7 +78,8 @@ def test_the_distribution_has_the_forecast_and_the_variance(model):
 def test_they_are_wider_where_a_feature_says_that_the_noise_is(short_term):
     X, y = waves(3000, noise=0)
     y += np.random.default_rng(1).normal(size=3000) * np.exp(1.5 * X[:, 2])
-    widths = np.diff(learned(X, y, short_term=short_term).predict_interval(TEST), axis=0)[0]
+    model = learned(X, y, short_term=short_term)
+    widths = np.diff([model.predict_interval(x) for x in dicts(TEST)])[:, 0]
     assert widths[TEST[:, 2] > 0.5].mean() > 3 * widths[TEST[:, 2] < -0.5].mean()
 
 
@@ -104,7 +103,7 @@ def test_skewed_errors_get_lopsided_intervals():
 
 @pytest.mark.parametrize("factor", [10, 0.1])
 def test_they_follow_a_change_of_noise(factor):
-    model = learned(*waves(1500, noise=1), detect_drift=False, chunk_size=None)
+    model = learned(*waves(1500, noise=1), detect_drift=False, chunk_size=None, short_term=True)
     model.flush()
     X, y = waves(500, seed=2, noise=factor)
     held, widths, _ = followed(model, X, y)
@@ -124,7 +123,7 @@ def test_a_moving_level_is_followed_with_its_coverage(name, most):
         "jump": 1000.0 * (np.arange(2000) > 1400),
         "wander": signal.lfilter([1], [1, -0.99], steps),
     }[name]
-    model = learned(X[:1500], y[:1500], network=None, chunk_size=None)
+    model = learned(X[:1500], y[:1500], network=None, chunk_size=None, short_term=True)
     held, _, middles = followed(model, X[1500:], y[1500:])
     assert 0.84 < held.mean() < 0.97
     assert np.median(np.abs(middles - y[1500:])) < most
@@ -134,7 +133,7 @@ def test_a_wild_target_does_not_throw_the_next_forecasts():
     X, y = waves(1000)
     y += signal.lfilter([1], [1, -0.99], np.random.default_rng(1).normal(0, 0.3, 1000))
     y[949] = 1e12
-    _, widths, middles = followed(learned(X[:950], y[:950]), X[950:], y[950:])
+    _, widths, middles = followed(learned(X[:950], y[:950], short_term=True), X[950:], y[950:])
     assert np.abs(middles - y[950:]).max() < 4
     assert widths.max() < 5
 
@@ -144,7 +143,7 @@ def test_rows_that_hardly_count_do_not_widen_them(short_term):
     (X, y), model = waves(1000), quick(short_term=short_term)
     is_junk = np.arange(1000) % 10 == 9
     model.learn_many(X, y + 200 * is_junk, np.where(is_junk, 1e-6, 1))
-    assert np.diff(model.predict_interval(TEST), axis=0).mean() < 1
+    assert np.diff([model.predict_interval(x) for x in dicts(TEST[:300])]).mean() < 1
 
 
 def test_an_earlier_region_keeps_its_intervals():

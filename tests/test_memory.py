@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from helpers import accuracy, blobs, dicts, fingerprint, small, snapshot, without_votes
+from helpers import accuracy, blobs, dicts, fingerprint, flushed, small, snapshot
 from sklearn.datasets import load_digits
 
 from streamvcl import ContinualClassifier, methods
@@ -23,9 +23,9 @@ def score(model, part=slice(None)):
 def test_classes_that_come_one_at_a_time_need_no_flush():
     model, order = ContinualClassifier(seed=1), np.argsort(Y, kind="stable")
     model.learn_many(X[order], Y[order])
-    flushed = score(without_votes(model))
-    assert flushed > 0.9
-    assert score(model) > flushed - 0.03
+    best = score(flushed(model))
+    assert best > 0.9
+    assert score(model) > best - 0.03
 
 
 @pytest.mark.learns
@@ -33,7 +33,7 @@ def test_old_inputs_need_no_flush_without_replay():
     model = ContinualClassifier(replay=0, seed=1)
     model.learn_many(X, Y)
     model.learn_many(X[Y == 3][:, ::-1], Y[Y == 3])
-    assert score(model) > max(score(without_votes(model)) - 0.03, 0.8)
+    assert score(model) > max(score(flushed(model)) - 0.03, 0.8)
 
 
 @pytest.fixture(scope="module")
@@ -72,11 +72,11 @@ def test_late_labels_do_not_mislead():
     X = np.hstack([X, np.cos(np.arange(3000)[:, None] / [7, 19, 31])])
     rows, hits = dicts(X), []
     for seed in range(3):
-        model = ContinualClassifier(seed=seed)
+        model = ContinualClassifier(short_term=True, delay=72, seed=seed)
         for i in range(72, 3000):
             model.learn_one(rows[i - 72], y[i - 72])
             hits.append(model.predict_one(rows[i]) == y[i])
-        assert accuracy(without_votes(model), X, y) > 0.75
+        assert accuracy(flushed(model), X, y) > 0.75
     assert np.reshape(hits, (3, -1))[:, 500:].mean() > np.mean((X[:, 0] > 0) == y) - 0.06
 
 

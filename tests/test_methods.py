@@ -32,7 +32,7 @@ def flat(posterior):
 @pytest.mark.learns
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns(method):
-    assert accuracy(trained(300, method=method, short_term=False), *blobs(200, seed=1)) > 0.9
+    assert accuracy(trained(300, method=method), *blobs(200, seed=1)) > 0.9
 
 
 @pytest.mark.learns

@@ -135,7 +135,7 @@ def test_a_module_may_use_autocast():
             with torch.autocast("cpu"):
                 return super().forward(x).float()
 
-    model = small(network=Halved(nn.Linear(16, 8), nn.ReLU(), nn.Linear(8, 3)), short_term=False)
+    model = small(network=Halved(nn.Linear(16, 8), nn.ReLU(), nn.Linear(8, 3)))
     model.learn_many(X[:100], Y[:100])
     assert accuracy(model, X, Y) > 0.95
 

@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import pytest
 from helpers import dicts, fingerprint, spy_on_objectives
-from streamvcl._training.lessons import LIFT, REMINDER, lifted
 
 from streamvcl import ContinualClassifier
 from streamvcl._shared.rows import Rows
+from streamvcl._training.rebalancing import LESSON, lifted
 
 ANALYTIC = {"method": "analytic", "network": (512,)}
 CENTRES = np.random.default_rng(0).normal(size=(300, 64))
@@ -27,14 +27,8 @@ def score(model, classes):
     return np.mean(model.predict_many(X) == y)
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        pytest.param({}, id="default"),  # its short-term evidence can pass with no update
-        pytest.param({"short_term": False}, id="network alone", marks=pytest.mark.learns),
-        pytest.param(ANALYTIC, id="analytic", marks=pytest.mark.learns),
-    ],
-)
+@pytest.mark.learns
+@pytest.mark.parametrize("arguments", [{}, ANALYTIC], ids=["default", "analytic"])
 @pytest.mark.parametrize("is_shuffled", [False, True])
 def test_ten_rows_teach_a_class(arguments, is_shuffled):
     model, old, new = ContinualClassifier(**arguments, seed=0), np.arange(8), np.arange(8, 11)
@@ -88,25 +82,9 @@ def test_a_long_tail_of_classes_does_not_cost_an_update_each(monkeypatch):
     assert 5 < len(updates) < 50
 
 
-def test_a_new_class_and_the_replay_beside_it_weigh_more_than_with_a_known_class(monkeypatch):
-    start = ContinualClassifier((8,), chunk_size=10**6, seed=0)
-    start.learn_many(*rows(np.tile(np.arange(4), 100)))
-    start.flush()
-    updates = spy_on_objectives(monkeypatch)
-    for label in (3, 4):
-        model = copy.deepcopy(start)
-        model.learn_many(*rows(np.full(10, label)))
-        model.flush()
-    known, new = updates
-    assert float(known.chunk.w.sum()) == 10
-    assert float(new.chunk.w.sum()) > 50
-    gained = float(new.replayed.w.sum() - known.replayed.w.sum())
-    assert gained == pytest.approx(REMINDER * len(new.replayed.w), rel=1e-3)
-    assert gained > 400
-
-
 def test_only_a_lesson_is_lifted_and_a_rare_class_keeps_its_rate():
     y = np.array([0, 2, 0, 1, 2, 0, 3, 3, 3, 3, 1])
     chunk = Rows(np.zeros((len(y), 1)), y, np.ones(len(y), np.float32))
-    weights = np.bincount(y, lifted(chunk, np.array([50.0, 50.0]), past=89.0).w)
-    assert weights == pytest.approx([3, 2, 2, LIFT * (89 + 11) / 4])
+    for total, lift in ((50.0, 100 / 4), (5000.0, LESSON)):
+        weights = np.bincount(y, lifted(chunk, np.full(2, total)).w)
+        assert weights == pytest.approx([3, 2, 2, lift])

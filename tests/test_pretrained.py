@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from architectures import ARCHITECTURES, Residual, convolutional, digits, perceptron
-from helpers import small, snapshot
+from helpers import dicts, small, snapshot
 from torch import nn
 from torchvision.models import resnet18
 
@@ -52,7 +52,7 @@ def test_an_unsure_one_is_not_scrambled_by_its_first_rows():
 @pytest.mark.learns
 def test_new_classes_win_their_rows_from_the_absent_ones():
     late = np.flatnonzero(Y[:1400] > 4)
-    model = ContinualClassifier(pretrained(classes=5), short_term=False, seed=0)
+    model = ContinualClassifier(pretrained(classes=5), seed=0)
     model.learn_many(X[late], Y[late])
     is_right = model.predict_many(X[1400:]) == Y[1400:]
     assert is_right[Y[1400:] > 4].mean() > 0.8
@@ -60,10 +60,10 @@ def test_new_classes_win_their_rows_from_the_absent_ones():
 
 
 def test_short_term_evidence_moves_the_streams_classes_alone():
-    model = small(network=pretrained())
+    model = small(network=pretrained(), short_term=True)
     model.learn_many(X[LATE], Y[LATE])
-    network = model.clone({"short_term": False}, include_attributes=True)
-    with_votes, without = (each.predict_proba(X[:50]) for each in (model, network))
+    with_votes = np.array([[*model.predict_proba_one(x).values()] for x in dicts(X[:50])])
+    without = np.vstack([model.predict_proba(x[None]) for x in X[:50]])
     assert with_votes[:, :7] == pytest.approx(without[:, :7])
     assert with_votes[:, 7:] != pytest.approx(without[:, 7:], abs=0.01)
 
@@ -71,7 +71,7 @@ def test_short_term_evidence_moves_the_streams_classes_alone():
 @pytest.mark.learns
 def test_a_long_stream_does_not_train_absent_classes_away():
     late = np.tile(1000 + np.flatnonzero(Y[1000:1400] > 7), 12)
-    model = ContinualClassifier(pretrained(), short_term=False, seed=0)
+    model = ContinualClassifier(pretrained(), seed=0)
     model.learn_many(X[late], 17 - Y[late])  # 8 and 9 change places
     answers, y = model.predict_many(X[1400:]), Y[1400:]
     assert np.mean(answers[y > 7] == 17 - y[y > 7]) > 0.7

@@ -25,17 +25,18 @@ from helpers import (
 from torch import nn
 
 from streamvcl import ContinualRegressor, PaperSolver, Solver
+from streamvcl._training import update
 
 X, Y = waves(600)
 TEST, TRUTH = waves(200, seed=1, noise=0)
 
 
 def quick(**changes):
-    """The network alone, with less effort than by default."""
+    """With less effort than by default."""
     solver = Solver(epochs=16, min_steps=30, batch_size=128)
     if is_slow(changes.get("method", "kron-td-vcl")):
         solver = PaperSolver(max_epochs=40, learning_rate=0.01)
-    arguments = {"network": (32,), "solver": solver, "chunk_size": 100, "short_term": False}
+    arguments = {"network": (32,), "solver": solver, "chunk_size": 100}
     return ContinualRegressor(**arguments | {"seed": 0, "device": "cpu"} | changes)
 
 
@@ -87,7 +88,7 @@ def test_rare_large_targets_count_towards_the_mean(short_term):
     rows, _ = waves(4000)
     claims = 1000.0 * (np.random.default_rng(1).random(4000) < 0.015)
     model = learned(rows, claims, chunk_size=None, short_term=short_term)
-    assert model.predict_many(TEST).mean() == pytest.approx(15, rel=0.6)
+    assert np.mean([*map(model.predict_one, dicts(TEST))]) == pytest.approx(15, rel=0.6)
 
 
 @pytest.mark.learns
@@ -126,7 +127,7 @@ def test_a_growing_scale_changes_no_forecast_and_no_doubt(method, monkeypatch):
         sampled = held.ensemble(held.coordinates.read(TEST)[0])
         return sampled.std(0).mean() * held.likelihood.units[0].scale
 
-    model = learned(method=method, network=(), detect_drift=False)
+    model = learned(method=method, network=(), detect_drift=False, replay=0)
     model.flush()
     before, forecasts = snapshot(model), model.predict_many(TEST)
     monkeypatch.setattr(
@@ -156,7 +157,7 @@ def test_the_first_of_five_regions_is_kept():
 
 @pytest.mark.learns
 def test_the_level_of_pending_rows_seldom_reaches_a_remote_region():
-    model = quick(short_term=True, chunk_size=None)
+    model = quick(chunk_size=None)
     for region, (level, count) in enumerate([(0, 800), (10, 800), (13, 40)]):
         rows, y = waves(count, seed=region)
         model.learn_many(np.add(rows, [0, 0, 4 * min(region, 1)]), y + level)
@@ -270,11 +271,13 @@ def test_the_backend_that_came_in_goes_out(frame):
     ],
     ids=["no-signal", "zeros", "constant", "wakes", "explodes", "vanishes", "largest"],
 )
-def test_degenerate_streams_stay_finite(method, rows, y):
-    model = small(ContinualRegressor, method=method, chunk_size=60)
+@pytest.mark.parametrize("delay", [0, 3])
+def test_degenerate_streams_stay_finite(method, rows, y, delay):
+    model = small(ContinualRegressor, method=method, chunk_size=60, short_term=True, delay=delay)
     for part in np.split(np.arange(600), 6):
         model.learn_many(rows[part], y[part])
         assert np.isfinite(answers(model, rows[part])).all()
+        assert np.isfinite(model.predict_interval(dicts(rows[part])[0])).all()
     if not np.ptp(y):
         assert answers(model, rows) == pytest.approx(y[0], abs=1e-9)
 
@@ -305,3 +308,12 @@ def test_the_state_does_not_grow():
         model.flush()
         sizes.append(len(pickle.dumps(model)))
     assert sizes[1] < 1.05 * sizes[0]
+
+
+def test_an_update_that_needs_very_short_steps_drops_no_row(monkeypatch):
+    """As after a few codes of 9999, which leave a posterior with precisions of 1e10."""
+    descend = update.Fit.descend
+    monkeypatch.setattr(
+        update.Fit, "descend", lambda fit, rate: descend(fit, rate) + 1e3 * (rate > 1e-5)
+    )
+    assert learned(X[:200], Y[:200]).status.failed_updates == 0

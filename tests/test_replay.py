@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-from helpers import blobs, small, snapshot
+from helpers import blobs, small, snapshot, spy_on_objectives, waves
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamvcl import RecentChunks
+from streamvcl import ContinualRegressor, RecentChunks
 from streamvcl._shared.rows import Rows
 from streamvcl._training.batches import draw
+from streamvcl._training.rebalancing import rebalanced
 from streamvcl._training.replay import Reservoir
 
 
@@ -23,7 +24,7 @@ def offer(policy, rows, cuts, seed=0):
 
 @given(budget=st.integers(0, 40), sizes=st.lists(st.integers(1, 40), min_size=1, max_size=4))
 def test_all_the_past_rows_held_fit_the_budget(budget, sizes):
-    model, given = small(replay=budget), []
+    model, given = small(replay=budget, short_term=True), []
     for seed, size in enumerate(sizes):
         X, y = blobs(size, seed=seed)
         model.learn_many(X, y)
@@ -63,11 +64,27 @@ def test_the_reservoir_balances_classes_but_weighs_them_as_the_stream_did():
     assert np.bincount(memory.rows.y, weights) == pytest.approx([5, 0.2, 44.8])
 
 
-def test_only_a_class_that_was_due_and_absent_is_lowered():
-    policy = Reservoir(rows=30)
-    memory = offer(policy, numbered([0] * 500 + [1] * 490 + [2] * 10), [])
-    shift = policy._label_shift(memory, numbered([1] * 90 + [3] * 10), classes=4)
-    assert shift == pytest.approx([-np.log(51), 0, 0, 0])
+def test_a_chunk_of_one_class_is_rebalanced_to_the_streams_shares():
+    chunk, replayed = rebalanced(numbered([1] * 100), numbered([0] * 60 + [1] * 20), 800, False)
+    weights = np.bincount(chunk.y, chunk.w) + np.bincount(replayed.y, replayed.w)
+    assert weights / weights.sum() == pytest.approx([600 / 900, 300 / 900], abs=1e-6)
+    assert weights.sum() == pytest.approx(100 + 80 + 0.75 * 80)  # the total variation is 0.75
+
+
+def test_a_chunk_that_lacks_a_rare_class_by_chance_is_hardly_rebalanced():
+    given = numbered([0, 1] * 10), numbered([0, 1] * 500 + [2])
+    for before, after in zip(given, rebalanced(*given, 5000, False), strict=True):
+        assert after.w == pytest.approx(before.w, abs=0.01)
+
+
+def test_a_regressor_replays_no_row_that_calibrates_its_intervals(monkeypatch):
+    model = small(ContinualRegressor, chunk_size=100, replay=1000)
+    model.learn_many(*waves(1000))
+    buffer, objectives = snapshot(model).buffer, spy_on_objectives(monkeypatch)
+    model.flush()
+    held_out = buffer.rows.numbers[buffer.is_held_out]
+    assert len(held_out) == pytest.approx(100, abs=30)
+    assert {*objectives[0].replayed.numbers} == {*buffer.rows.numbers} - {*held_out}
 
 
 def test_batches_give_every_row_its_weight_on_average():

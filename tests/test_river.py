@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ESTIMATORS, METHODS, dicts, hasty, needles, without_votes
+from helpers import ESTIMATORS, METHODS, dicts, flushed, hasty, needles
 from river import (
     active,
     checks,
@@ -38,9 +38,9 @@ def score(rows, model, **options):
 
 
 def lower_score(model, **options):
-    """Of the model on the stream, and of its network on new rows: the filters alone solve it."""
+    """Of the model on the stream, and after a flush on new rows."""
     on_the_stream = score(stream(), model, **options)
-    network, (X, y) = without_votes(model), needles(200, seed=1)
+    network, (X, y) = flushed(model), needles(200, seed=1)
     answers = [network.predict_one(x) for x in dicts(X)]
     if isinstance(model, active.EntropySampler):  # it also says whether it wants the label
         answers = [label for label, _ in answers]
@@ -80,7 +80,7 @@ def test_150_rows_are_enough_without_a_flush():
     rows = list(datasets.Phishing())
     score(rows[:150], model)
     assert np.mean([model.predict_one(x) == y for x, y in rows[150:]]) > 0.82
-    network = without_votes(model)
+    network = flushed(model)
     assert np.mean([network.predict_one(x) == y for x, y in rows[150:]]) > 0.82
 
 
@@ -126,7 +126,7 @@ def test_one_hot_encoder_and_tfidf_with_growing_vocabularies(in_batches):
         (preprocessing.OneHotEncoder(), [{"word": word} for word in words], pd.DataFrame),
         (feature_extraction.TFIDF(), texts, pd.Series),
     ]:
-        model = encoder | ContinualClassifier(seed=0, short_term=False)
+        model = encoder | ContinualClassifier(seed=0)
         if in_batches:
             for i in range(0, 350, 50):
                 model.learn_many(batch(rows[i : i + 50]), pd.Series(labels[i : i + 50]))
@@ -154,7 +154,7 @@ import polars as pl
 from streamvcl import ContinualClassifier
 if sys.argv[1] == "True":
     __import__("helpers").switch_off_updates()
-model = ContinualClassifier(seed=0, short_term=False)
+model = ContinualClassifier(seed=0)
 X = pl.DataFrame({"a": [1.0, -1.0] * 40, "b": [None, True] * 40})
 model.learn_many(X, pl.Series(["up", "down"] * 40))
 print(model.predict_many(X)[0], model.predict_one({"a": -1.0, "b": True}))

@@ -58,7 +58,7 @@ def test_a_failed_decomposition_falls_back_to_the_diagonal(monkeypatch, raises):
         return torch.return_types.linalg_eigh([matrix[0], matrix * torch.nan])
 
     monkeypatch.setattr(torch.linalg, "eigh", fail)
-    assert accuracy(trained(200, short_term=False), X, Y) > 0.95
+    assert accuracy(trained(200), X, Y) > 0.95
 
 
 @pytest.mark.exhaustive
@@ -66,7 +66,7 @@ def test_a_failed_decomposition_falls_back_to_the_diagonal(monkeypatch, raises):
 def test_rounding_in_a_rank_deficient_factor_does_not_push_the_means_apart():
     rows, labels = blobs(60_000, features=5, classes=5)
     rows = np.hstack([rows, rows[:, :1]])
-    model = small(network=(16,), chunk_size=50, solver=Solver(min_steps=2), short_term=False)
+    model = small(network=(16,), chunk_size=50, solver=Solver(min_steps=2))
     model.learn_many(rows, labels, w=1000)
     assert snapshot(model).window[0].mean.abs().max() < 100
     assert accuracy(model, rows[:500], labels[:500]) > 0.95
@@ -97,7 +97,7 @@ def test_a_factor_that_grows_too_wide_keeps_its_diagonal():
 @pytest.mark.learns
 @pytest.mark.filterwarnings("error")
 def test_a_rate_that_diverges_is_backed_off():
-    model = trained(300, method="online-mle", solver=Solver(learning_rate=30), short_term=False)
+    model = trained(300, method="online-mle", solver=Solver(learning_rate=30))
     assert snapshot(model).window[0].mean.abs().max() < 100
     assert accuracy(model, X, Y) > 0.8
 
@@ -125,8 +125,9 @@ def test_a_row_that_always_diverges_does_not_block_the_stream():
     model = trained(network=Root(4, 3))
     with pytest.warns(RuntimeWarning) as caught:
         model.learn_many(np.vstack([X[:1] - 50, X]), [0, *Y])
-    assert "dropped after 3 attempts" in str(caught[-1].message)
-    assert snapshot(model).rows > 105 + 200 - 60
+    assert " 1 were dropped after 3 attempts" in str(caught[-1].message)
+    model.flush()
+    assert (snapshot(model).rows, model.status.rows_seen) == (105 + 200, 105 + 201)
 
 
 def test_an_interrupt_loses_nothing(monkeypatch):

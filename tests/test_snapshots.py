@@ -16,7 +16,7 @@ X, Y = blobs(60, seed=1)
 def test_a_held_snapshot_answers_as_the_model_did(method, has_module):
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Dropout(0.1), torch.nn.Linear(4, 4))
-    model = trained(method=method, network=network if has_module else (8,), short_term=False)
+    model = trained(method=method, network=network if has_module else (8,))
     held, answers = snapshot(model), model.predict_proba(X)
     for x in dicts(X):
         model.learn_one(x if has_module else {**x, "late": 1.0}, "new")

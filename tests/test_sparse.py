@@ -132,7 +132,7 @@ def test_a_text_pipeline_learns_by_rows_and_by_batches():
 
 @pytest.mark.learns
 def test_evaluate_takes_sparse_batches():
-    model = ContinualClassifier(seed=0, short_term=False)
+    model = ContinualClassifier(seed=0)
     assert evaluate(model, [texts(600)], {"test": texts(200, seed=1)}).final_accuracy > 0.9
 
 

@@ -40,7 +40,7 @@ def test_the_score_is_that_of_testing_on_the_last_rows(estimator, short_term):
 
 @pytest.mark.learns
 def test_the_score_falls_when_the_labels_turn_to_noise():
-    model, (X, y) = small(chunk_size=100, short_term=False), blobs(2600)
+    model, (X, y) = small(chunk_size=100), blobs(2600)
     model.learn_many(X[:1400], y[:1400])
     assert model.status.recent_score > 0.95
     model.learn_many(X[1400:], np.roll(y[1400:], 1))

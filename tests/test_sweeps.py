@@ -35,7 +35,7 @@ def untimed(result):
 
 @pytest.mark.learns
 def test_validation_rows_choose_and_the_models_are_left_untrained():
-    candidates = {"prior": dummy.PriorClassifier(), "ours": small(short_term=False)}
+    candidates = {"prior": dummy.PriorClassifier(), "ours": small()}
     result = sweep(candidates, ROWS, VALIDATION, seeds=2)
     assert result.best == "ours"
     assert result.scores["ours"] > 0.95 > 0.5 > result.scores["prior"]

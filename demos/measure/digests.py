@@ -41,7 +41,7 @@ def cases(method):
     yield "new-classes", short | {"replay": 100}, X[BY_CLASS], Y[BY_CLASS], None
     yield "drift", short | {"chunk_size": 40}, X, SWAPPED, None
     yield "recent", short | {"replay": RecentChunks(rows=9), "half_life": 400}, X, Y, None
-    yield "no-replay", short | {"replay": 0, "samples": 0, "short_term": False}, X, Y, None
+    yield "no-replay", short | {"replay": 0, "samples": 0}, X, Y, None
     yield "heads", short | {"classes": [1, 0]}, X[BY_CLASS], Y[BY_CLASS] % 2, Y[BY_CLASS] // 2
     yield "module", short | {"network": module}, np.nan_to_num(X), Y, None
     if "kron" not in method.name:

@@ -1,6 +1,6 @@
-"""Recovery from an abrupt change of concept, and the return of an earlier one.
+"""Recovery from an abrupt change of concept, the return of an earlier one, and a slow drift.
 
-python demos/measure/drift.py [changes] [returns]
+python demos/measure/drift.py [changes] [returns] [slow]
 """
 
 import sys
@@ -73,7 +73,25 @@ def returns():
         print(f"{name:12}{scores[0]:20.3f}{scores[1]:20.3f}{scores[2]:29.3f}", flush=True)
 
 
+def turning(seed, **arguments):
+    """After 100,000 steady rows, a boundary turns by 90 degrees in 60,000, asked 500 at a time."""
+    model, hits = ContinualClassifier(seed=seed, **arguments), []
+    X = np.random.default_rng(seed).normal(size=(160_000, 10))
+    angles = np.pi / 2 * np.arange(-100_000, 60_000).clip(0) / 60_000
+    y = X[:, 0] * np.cos(angles) + X[:, 1] * np.sin(angles) > 0
+    model.learn_many(X[:100_000], y[:100_000])
+    for part in np.split(np.arange(100_000, len(y)), 120):
+        hits.append(model.predict_many(X[part]) == y[part])
+        model.learn_many(X[part], y[part])
+    return np.mean(hits)
+
+
+def slow():
+    for name, arguments in {"defaults": {}, "no detection": {"detect_drift": False}}.items():
+        print(f"turning, {name}: {np.mean([turning(seed, **arguments) for seed in range(3)]):.3f}")
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for name in sys.argv[1:] or ("changes", "returns"):
-        {"changes": changes, "returns": returns}[name]()
+    for name in sys.argv[1:] or ("changes", "returns", "slow"):
+        {"changes": changes, "returns": returns, "slow": slow}[name]()

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import torch
 from river import base, conf, forest
-from tabular import DELAY, jumbled
+from tabular import DELAY
 
 from streamvcl import ContinualRegressor
 
@@ -37,6 +37,10 @@ class LastValue(base.Regressor):
 
     def predict_one(self, x):
         return self.last
+
+
+def following(seed, delay=0):
+    return ContinualRegressor(short_term=True, delay=delay, seed=seed)
 
 
 def arf(seed):
@@ -111,7 +115,8 @@ def figures(*trial):
 
 def prompt(raw, encoded, seed):
     return {
-        "streamvcl": (ContinualRegressor(seed=seed), raw),
+        "default": (ContinualRegressor(seed=seed), raw),
+        "short_term": (following(seed), raw),
         "ARF": (arf(seed), encoded),
         "linear": (Linear(), encoded),
         "last value": (LastValue(), encoded),
@@ -120,18 +125,15 @@ def prompt(raw, encoded, seed):
 
 def late(raw, encoded, seed):
     return {
-        "streamvcl, late": (ContinualRegressor(seed=seed), raw, DELAY),
-        "network, late": (ContinualRegressor(seed=seed, short_term=False), raw, DELAY),
-        "ARF, late": (arf(seed), encoded, DELAY),
-        "streamvcl, jumbled": (ContinualRegressor(seed=seed), jumbled(raw, seed)),
-        "ARF, jumbled": (arf(seed), jumbled(encoded, seed)),
+        "default, late": (ContinualRegressor(seed=seed), raw, DELAY),
+        "short_term, late": (following(seed, delay=DELAY), raw, DELAY),
     }
 
 
-def on_streams(contestants, seeds, data, *names):
+def on_streams(contestants, data, *names):
     for name in [name for name in names if name in STREAMS] or STREAMS:
         rows, results = read(data, name, "--validation" in names), defaultdict(list)
-        for seed in range(seeds):
+        for seed in range(3):
             for label, trial in contestants(*rows, seed).items():
                 results[label].append(figures(*trial))
         print(f"{name:20}       R^2  last 2/3  coverage     width    median  us a row     worst")
@@ -207,7 +209,8 @@ def drift(data):
             y = change(FUNCTIONS[0](*X.T[:2]), 0.1 * rng.normal(size=len(t)))
             rows = [*zip([dict(enumerate(x)) for x in X.tolist()], y.tolist(), strict=True)]
             for label, model in {
-                "streamvcl": ContinualRegressor(seed=seed),
+                "default": ContinualRegressor(seed=seed),
+                "short_term": following(seed),
                 "ARF": arf(seed),
             }.items():
                 _, mean, lower, upper, _ = followed(model, rows)
@@ -220,5 +223,5 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     np.set_printoptions(suppress=True)
     folder, section, *rest = sys.argv[1:]
-    sections = {"streams": partial(on_streams, prompt, 3), "late": partial(on_streams, late, 1)}
+    sections = {"streams": partial(on_streams, prompt), "late": partial(on_streams, late)}
     (sections | {"regions": regions, "drift": drift})[section](folder, *rest)

@@ -19,9 +19,7 @@ CHUNK_SIZES = [500, 2000, 6000, 60_000]
 
 def as_in_the_paper(seed, **changes):
     settings = {"chunk_size": 60_000, "replay": RecentChunks(chunks=2, rows=200), **changes}
-    return ContinualClassifier(
-        (100, 100), short_term=False, detect_drift=False, seed=seed, **settings
-    )
+    return ContinualClassifier((100, 100), detect_drift=False, seed=seed, **settings)
 
 
 def task_accuracies(model, stream):

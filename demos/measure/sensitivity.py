@@ -38,7 +38,7 @@ VARIANTS = {
 def accuracy(data, method):
     stream = streams.PermutedMNISTHard(data=data, validation=True)
     replay = RecentChunks(chunks=2, rows=200)
-    switches = {"short_term": False, "detect_drift": False, "seed": 0}
+    switches = {"detect_drift": False, "seed": 0}
     model = ContinualClassifier(
         (100, 100), method, chunk_size=10**6, replay=replay, solver=Solver(epochs=1), **switches
     )

@@ -101,7 +101,7 @@ def batches(X, y, device):
 
 def learner(device, method, solver, **changes):
     settings = {"chunk_size": 60_000, "replay": RecentChunks(chunks=2, rows=200), **changes}
-    switches = {"short_term": False, "detect_drift": False}
+    switches = {"detect_drift": False}
     return ContinualClassifier(
         (100, 100), method, solver=solver, device=device, seed=0, **settings, **switches
     )
@@ -262,7 +262,7 @@ def rows(data, device):
 def bulk(data, device):
     """With nothing set, over the same without short-term evidence and the watch for changes."""
     stream = streams.StreamingPermutedMNISTHard(data=data, n_tasks=3)
-    bare = {"short_term": False, "detect_drift": False}
+    bare = {"detect_drift": False}
     race({"compiles": ContinualClassifier(seed=0)}, [next(stream.iter_batches(100))])
     models = {
         "defaults": ContinualClassifier(device=device, seed=0),

@@ -41,12 +41,6 @@ def beijing(path):
             yield {k: float(v) for k, v in x.items() if k != "cbwd"} | winds, float(y) > 75
 
 
-def jumbled(rows, seed):
-    """Each row arrives up to `DELAY` places from its own."""
-    places = np.arange(len(rows)) + DELAY * np.random.default_rng(seed).random(len(rows))
-    return [rows[i] for i in places.argsort()]
-
-
 def ours(seed, **arguments):
     return ContinualClassifier(seed=seed, **arguments)
 
@@ -65,20 +59,18 @@ def test_then_train(model, rows, delay):
 
 def main(data, *names):
     torch.set_num_threads(1)
+    test_then_train(ours(0, short_term=True), read(data, "Phishing"), 0)  # compiles
     for name in names or [*FILES, "Beijing", *BUILT_IN]:
         rows, results = read(data, name), defaultdict(list)
         for seed in range(3):
-            mixed = jumbled(rows, seed)
             contestants = {
-                "streamvcl": (ours(seed), rows, 0),
+                "default": (ours(seed), rows, 0),
                 "ARF": (forest.ARFClassifier(seed=seed), rows, 0),
-                "network alone": (ours(seed, short_term=False), rows, 0),
+                "short_term": (ours(seed, short_term=True), rows, 0),
                 "repeat last label": (dummy.NoChangeClassifier(), rows, 0),
-                "streamvcl, late": (ours(seed), rows, DELAY),
+                "default, late": (ours(seed), rows, DELAY),
+                "short_term, late": (ours(seed, short_term=True, delay=DELAY), rows, DELAY),
                 "ARF, late": (forest.ARFClassifier(seed=seed), rows, DELAY),
-                "network, late": (ours(seed, short_term=False), rows, DELAY),
-                "streamvcl, jumbled": (ours(seed), mixed, 0),
-                "ARF, jumbled": (forest.ARFClassifier(seed=seed), mixed, 0),
             }
             for label, trial in contestants.items():
                 results[label].append(test_then_train(*trial))

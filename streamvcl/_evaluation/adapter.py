@@ -84,6 +84,7 @@ class Adapter:
         self.takes_weights = any(p.name == "w" or p.kind is p.VAR_KEYWORD for p in parameters)
         self.is_active = isinstance(model, active.base.ActiveLearningClassifier)
         self.is_regressor = isinstance(model, base.Regressor)
+        self.has_short_term = getattr(getattr(model, "_last_step", model), "short_term", False)
 
     def targets(self, item: Item) -> list[Any]:
         return item.numbers if self.is_regressor else item.labels
@@ -101,9 +102,15 @@ class Adapter:
         takes_frames = all(isinstance(step, kinds) for step in steps) and not item.keywords
         return [item] if takes_frames and tables.as_frame(item.x) is not None else [*item.rows()]
 
-    def predict(self, item: Item) -> tuple[list[Any], bool]:
+    def predict(self, item: Item, is_next: bool = True) -> tuple[list[Any], bool]:
         """Each row's answer, and whether the model wants the labels."""
         keywords = {name: value for name, value in item.keywords.items() if name != "w"}
+        if self.has_short_term and not (is_next and item.is_row):  # it must be asked in a batch
+            last, x = at_the_last_step(self.model, item.x)
+            inner, batch = Adapter(last), Item([x], [item.y]) if item.is_row else Item(x, item.y)
+            if self.is_regressor:
+                return inner._forecast(batch, keywords), True
+            return inner._predict_batch(batch.x, keywords), True
         if self.is_regressor:
             return self._forecast(item, keywords), True
         if not item.is_row:

@@ -118,5 +118,5 @@ def _tested(adapter: Adapter, items: list[Item]) -> Tally:
     tally = _tally(adapter)
     for item in items:
         for part in adapter.parts(item):
-            tally.add(adapter.predict(part)[0], adapter.targets(part))
+            tally.add(adapter.predict(part, is_next=False)[0], adapter.targets(part))
     return tally

@@ -114,6 +114,21 @@ def mix(
 
 
 @compiled
+def retract(sums: np.ndarray, doubtful: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """How much of each row's `doubtful` correction to take back, by least squares on the `errors`.
+
+    Where a series restarts, the rows before say little. That is rare, so `mix` takes it for wild.
+    """
+    taken = np.empty(len(doubtful))
+    for i in range(len(doubtful)):
+        taken[i] = doubtful[i] * min(max(sums[0] / (sums[1] + 1e-300), 0), 1)
+        if i < len(errors):
+            sums[0] += doubtful[i] * errors[i] - sums[0] / MIX_LIFE
+            sums[1] += doubtful[i] * doubtful[i] - sums[1] / MIX_LIFE
+    return taken
+
+
+@compiled
 def widen(state: np.ndarray, needed: np.ndarray, rows: int) -> np.ndarray:
     """The factor on each row's interval, given the one that it would need to hold its target.
 

@@ -39,13 +39,14 @@ LARGEST = 1e9  # scales; float32 must hold the filters' sums
 
 
 class Tracker(NamedTuple):
-    """The next row's mix. It is the state of `number_kernel.mix`, and then of `widen`."""
+    """The next row's mix. It is the state of `number_kernel.mix`, `widen` and `retract`."""
 
     weights: np.ndarray = np.zeros(SCORES)
     covariance: np.ndarray = MIX_VARIANCE * np.eye(SCORES)
     sizes: np.ndarray = np.ones(len(RATES))
     followed: np.ndarray = np.zeros(1)
     widening: np.ndarray = np.array([0, 1 - COVERAGE])
+    retraction: np.ndarray = np.zeros(2)
 
 
 class NumberMix(NamedTuple):
@@ -126,6 +127,7 @@ class PromptLayer(NumberLayer):
         super().__init__(state, snapshot, outputs)
         self._tracker = Tracker(*map(np.copy, self.state.mix.tracker))
         self._tracker.sizes[:] *= self._change
+        self._variances = self.recent.moments[1] + number_kernel.SMALLEST
 
     def predict(self, x: Matrix, newer: Rows) -> np.ndarray:
         count = len(newer := self.state.mix.followed(newer))
@@ -145,11 +147,14 @@ class PromptLayer(NumberLayer):
     def _scored(self, x: Matrix, rows: Rows, singly: int = 0) -> Scored:
         inputs, outlines = self._coordinates.read(x)
         described, count = self._described(inputs, outlines, singly), len(rows)
+        remoteness = self._remoteness(described.outlines)
         base, scores, targets = self._scores(described, rows)
-        weights, covariance, sizes, followed, widening = self._tracker
+        weights, covariance, sizes, followed, widening, retraction = self._tracker
         mixed, sizes = number_kernel.mix(
             weights, covariance, sizes, followed, scores, targets, rows.w, self._spikes
         )
+        doubtful = remoteness * (base + mixed - described.means[:, 0])
+        mixed -= number_kernel.retract(retraction, doubtful, mixed[:count] - targets)
         own, parts = traits(described.hidden, described.outlines), (inputs[:count], inputs[count:])
         sampled = np.concatenate([self._ensemble(part) for part in parts if len(part)], 1)
         network = self._likelihood.forecast(sampled, own, 0)
@@ -161,6 +166,13 @@ class PromptLayer(NumberLayer):
         factors = number_kernel.widen(widening, needed, len(base))
         fields[ALEATORIC:QUANTILES] *= factors**2
         return Scored(mean, own, factors * unit, network, fields)
+
+    def _remoteness(self, outlines: np.ndarray) -> np.ndarray:
+        """From 0 to 1: how far each row is from the one before it. Any two rows give about half."""
+        last = self.recent.x[:, (self.recent.counts[0] - 1) % len(self.recent.y)]
+        steps = (outlines - np.vstack([last, outlines[:-1]]))[:, : len(self._variances)]
+        squares = (steps * steps / self._variances).sum(1) / (2 * len(self._variances) or 1)
+        return 1 - 1 / (1 + squares * squares)
 
     def _forecast(
         self, mean: np.ndarray, own: np.ndarray, unit: np.ndarray, network: np.ndarray

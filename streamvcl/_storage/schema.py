@@ -191,6 +191,7 @@ RECORDS = {
             "sizes": "sizes",
             "followed": "followed",
             "widening": "widening",
+            "retraction": "retraction",
         },
     ),
     "choice": Record(Choice, {"weights": "weights", "precision": "precision"}),

@@ -71,7 +71,7 @@ class Benchmark(NamedTuple):
         setup = self.setup(network)
         chosen, solver = setup.tuned.of(method)
         own = {"method": chosen, "solver": solver, "replay": self.replay, "samples": setup.samples}
-        return own | {"augment": setup.augment, "short_term": False, "detect_drift": False}
+        return own | {"augment": setup.augment, "detect_drift": False}
 
     def network(self, stream: Any, seed: int, name: str | None = None) -> Any:
         if isinstance(build := self.setup(name).network, tuple):
