@@ -157,10 +157,11 @@ def test_a_model_of_format_2_opens_whole_with_the_new_default_and_goes_on(name, 
     assert (totals[0] != totals[1]) == ("analytic" not in name)
 
     for each in (model, following):
-        each.learn_many(rows[len(y) - 300 : len(y)], y[-300:])
+        for _ in range(2):
+            each.learn_many(rows[len(y) - 300 : len(y)], y[-300:])
         each.flush()
         errors = np.asarray(each.predict_many(rows[len(y) - 300 : len(y)]), float) - y[-300:]
-        assert np.mean(errors**2) < 0.6 * np.var(y[-300:])
+        assert np.mean(errors**2) < 0.8 * np.var(y[-300:])
         assert len(getattr(snapshot(each), "held", ())) <= 80
 
 

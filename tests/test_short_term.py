@@ -54,7 +54,7 @@ def late_loss(estimator, late, **changes):
 def test_the_newest_rows_are_trusted_as_far_as_the_delay_allows(estimator):
     assert late_loss(estimator, 2, short_term=True, delay=2) < 0.7 * late_loss(estimator, 2)
     told, untold = (late_loss(estimator, 100, short_term=True, delay=d) for d in (100, 0))
-    assert told < 1.1 * late_loss(estimator, 100) < untold
+    assert told < min(1.05 * late_loss(estimator, 100), untold)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)

@@ -13,8 +13,9 @@ from streamvcl._shared.matrices import Matrix, stack
 from streamvcl._shared.rows import Rows, resized
 
 LABEL_NOISE = 0.02
-FIRST_WEIGHTS = np.array([1.0, 0, 0, 0, 2, 0, 0])
-NETWORK_ALONE = np.eye(kernel.SCORES)[kernel.NETWORK]
+FIRST = Choice(np.array([1.0, 0, 0, 0, 2, 0, 0]))
+# With a delay, the network answers alone until there is good evidence for more.
+FIRST_DELAYED = Choice(np.eye(kernel.SCORES)[kernel.NETWORK], 5 * np.eye(kernel.SCORES))
 
 
 class ClassMix(NamedTuple):
@@ -48,6 +49,7 @@ class ClassLayer(Layer):
         right = self._choice.probabilities(scores)[np.arange(len(rows)), rows.y]
         genuine = right / (right + LABEL_NOISE * np.bincount(rows.y)[rows.y] / len(rows))
         w = genuine * rows.w / max(rows.w.mean(), 1)
+        w /= self.state.delay or 1  # forecasts that overlap share their errors
         # Where more rows are followed the steps can be longer, as a rare class's odds need.
         smoothing = SMOOTHING * (MOST_ROWS / most) ** 2
         return ClassMix(self._choice.fitted(scores, rows.y, w, smoothing))
@@ -67,8 +69,7 @@ class ClassLayer(Layer):
 
     @cached_property
     def _choice(self) -> Choice:
-        first = Choice(NETWORK_ALONE if self.state.delay else FIRST_WEIGHTS)
-        choice: Choice = self.state.mix.choice or first
+        choice: Choice = self.state.mix.choice or (FIRST_DELAYED if self.state.delay else FIRST)
         return choice._replace(weights=resized(choice.weights, kernel.SCORES))
 
 

@@ -136,9 +136,10 @@ class PromptLayer(NumberLayer):
 
     def refitted(self, scores: Scored, rows: Rows, most: int) -> NumberMix:
         noise: Noise = self.state.mix.noise
-        errors = (self._standardised(rows) - scores.mean) / scores.unit
-        variance = noise.variance(scores.traits) * (1 + forecasts.doubt(scores.network))
-        noise = noise.fitted(scores.traits, errors).calibrated(errors / np.sqrt(variance))
+        if self.state.mix.scale:  # a new tracker's unit is still far from its errors' size
+            errors = (self._standardised(rows) - scores.mean) / scores.unit
+            variance = noise.variance(scores.traits) * (1 + forecasts.doubt(scores.network))
+            noise = noise.fitted(scores.traits, errors).calibrated(errors / np.sqrt(variance))
         return NumberMix(self._tracker, noise, self._target.scale)
 
     def misses(self, scores: Scored, rows: Rows) -> np.ndarray:
