@@ -20,6 +20,7 @@ from streamvcl._networks.noise import WINDOW, Noise, with_level
 from streamvcl._networks.units import LEAST_NOISE, YOUTH, Units
 from streamvcl._shared.randomness import normal
 from streamvcl._shared.rows import LIGHT, Rows, as_wide_as
+from streamvcl._shared.runs import independence
 
 TOLERANCE = 1.5  # deviations, within which a forecast counts as right
 DOUBT = 4.0  # on the networks' variance, which tempering makes too small
@@ -126,9 +127,15 @@ class Gaussian:
     def blank(self, rows: int, count: int) -> np.ndarray:
         return forecasts.by_output([], rows, count)
 
-    def errors(self, outputs: np.ndarray, rows: Rows, is_current: np.ndarray) -> np.ndarray:
+    def errors(self, outputs: np.ndarray, rows: Rows, shift: np.ndarray) -> np.ndarray:
         units = self.units[0]
         return np.abs(units.centre + units.scale * outputs[:, 0] - rows.numbers)
+
+    def randomness(self, outputs: np.ndarray, rows: Rows) -> float:
+        """Sorted targets move far less from row to row than their forecasts. A series' do not."""
+        targets, forecasts = (np.abs(np.diff(a)).sum() for a in (rows.numbers, outputs[:, 0]))
+        ratio = targets / (self.units[0].scale * forecasts + 1e-200)
+        return max(independence(rows), min(float(ratio), 1) ** 2)
 
     def differences(self, rows: Rows, others: Rows) -> np.ndarray:
         return np.abs(rows.numbers - others.numbers)

@@ -97,8 +97,11 @@ class Likelihood(Protocol):
     def tolerance(self) -> float:
         """An error or a difference counts if it is larger."""
 
-    def errors(self, outputs: np.ndarray, rows: Rows, is_current: np.ndarray) -> np.ndarray:
-        """Each row's size of error, from one network. `is_current` marks outputs in recent use."""
+    def errors(self, outputs: np.ndarray, rows: Rows, shift: np.ndarray) -> np.ndarray:
+        """Each row's size of error, from one network. The `shift` is added to logits."""
+
+    def randomness(self, outputs: np.ndarray, rows: Rows) -> float:
+        """From 1, to 0 if the rows were so chosen by their targets that errors say nothing."""
 
     def differences(self, rows: Rows, others: Rows) -> np.ndarray:
         """Between their targets, pair by pair."""
@@ -189,10 +192,12 @@ class Categorical(NamedTuple):
     def tolerance(self) -> float:
         return 0.5
 
-    def errors(self, outputs: np.ndarray, rows: Rows, is_current: np.ndarray) -> np.ndarray:
-        """To predict a class that has been absent lately is to remember it, and is no error."""
-        logits = np.where(is_current, as_wide_as(outputs, len(is_current)), -np.inf)
-        return 1.0 * (logits.argmax(1) != rows.y)
+    def errors(self, outputs: np.ndarray, rows: Rows, shift: np.ndarray) -> np.ndarray:
+        return 1.0 * ((as_wide_as(outputs, len(shift)) + shift).argmax(1) != rows.y)
+
+    def randomness(self, outputs: np.ndarray, rows: Rows) -> float:
+        """The shift allows for any such choice."""
+        return 1.0
 
     def differences(self, rows: Rows, others: Rows) -> np.ndarray:
         return 1.0 * (rows.y != others.y)

@@ -26,19 +26,23 @@ class Moments(NamedTuple):
     rows: float = 0.0
     errors: float = 0.0
     features: np.ndarray = np.zeros((4, 0))  # sums of x and x^2, over all rows, then the wrong ones
+    repeats: float = 0.0  # errors that came straight after an error
     least: float = 1.0  # the lowest that the error rate has surely been
 
-    def plus(self, x: np.ndarray, w: np.ndarray, wrong: np.ndarray, life: float) -> Self:
+    def plus(
+        self, x: np.ndarray, w: np.ndarray, wrong: np.ndarray, life: float, was_wrong: bool = False
+    ) -> Self:
         """The rows so far fade, by a factor e in `life` rows."""
         x, errors, share = compress(x).astype(float), w * wrong, math.exp(-w.sum() / life)
         both, width = np.stack([w, errors]), max(x.shape[1], self.features.shape[1])
         features = np.stack([both @ x, both @ (x * x)], 1).reshape(4, -1)
-        rate = self.error_rate
+        rate, count = self.error_rate, self.independence * self.rows + 2
         return type(self)(
             share * self.rows + float(w.sum()),
             share * self.errors + float(errors.sum()),
             share * as_wide_as(self.features, width) + as_wide_as(features, width),
-            min(self.least, rate + 2 * math.sqrt(rate * (1 - rate) / (self.rows + 2))),
+            share * self.repeats + float(errors[0] * was_wrong + errors[1:] @ wrong[:-1]),
+            min(self.least, rate + 2 * math.sqrt(rate * (1 - rate) / count)),
         )
 
     @property
@@ -51,10 +55,18 @@ class Moments(NamedTuple):
         """The least that is worth an alarm."""
         return self.error_rate + (1 - self.error_rate) * (0.04 + 0.3 * self.error_rate)
 
+    @property
+    def independence(self) -> float:
+        """What a row is worth as evidence. Less if errors come in runs, as repeated rows' do."""
+        low = self.error_rate
+        correlation = max(self.repeats / (self.errors + 1) - low, 0) / (1 - low)
+        return (1 - correlation) / (1 + correlation)
+
 
 class Alarm(NamedTuple):
     usual: Moments = Moments()
     level: float = 0.0  # a CUSUM of the errors
+    was_wrong: bool = False
     rising: int = 0  # how many of the last rows may be the first of a change
 
     def observe(self, x: np.ndarray, w: np.ndarray, wrong: np.ndarray) -> Self | int:
@@ -65,14 +77,15 @@ class Alarm(NamedTuple):
         usual, path = self.usual, np.zeros(len(w))
         if usual.rows >= FEWEST_ROWS:
             steps = log_ratios(wrong, usual.raised_rate, usual.error_rate)
-            path = cusum(self.level, w * steps)
+            path = cusum(self.level, w * usual.independence * steps)
         level, is_off = float(path[-1]), path.max() > ALARM
         if level < ALARM / 2 and not is_off:
-            return type(self)(usual.plus(x, w, wrong, USUAL_ROWS), level)
+            usual = usual.plus(x, w, wrong, USUAL_ROWS, self.was_wrong)
+            return type(self)(usual, level, bool(wrong[-1]))
         end = np.argmax(path > ALARM) if is_off else len(path)
         surplus = w * (wrong - (1 + 2 * usual.error_rate) / 3)
         onset = int(np.append(0, surplus[:end].cumsum()).argmin()) or -self.rising
-        return onset if is_off else type(self)(usual, level, len(w) - onset)
+        return onset if is_off else type(self)(usual, level, bool(wrong[-1]), len(w) - onset)
 
 
 def log_ratios(events: np.ndarray, rate: float, other_rate: float) -> np.ndarray:

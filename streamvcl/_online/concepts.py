@@ -18,7 +18,6 @@ from streamvcl._online import alarm
 from streamvcl._online.alarm import Alarm, Moments, cusum, log_ratios
 from streamvcl._online.contradiction import are_deserted, contradictions, described
 from streamvcl._shared.rows import NO_ROWS, Rows, resized
-from streamvcl._shared.runs import independence
 from streamvcl._training.snapshot import Snapshot
 
 SHELF = 3
@@ -74,7 +73,7 @@ class Trial(NamedTuple):
     challenger: Snapshot | None = None
     lead: float = 0.0
     leading: float = 0.0  # for how many rows it has had one
-    traits: np.ndarray = np.zeros(0)  # summed over its rows, as `before` describes them
+    traits: np.ndarray = np.zeros(0)  # summed over those rows, as `before` describes them
 
 
 class Verdict(NamedTuple):
@@ -106,17 +105,25 @@ class Concepts(NamedTuple):
             trial = trial._replace(before=trial.before.mapped(change), challenger=challenger)
         return self._replace(trial=trial, shelf=shelf)
 
-    def observe(self, incumbent: Snapshot, rows: Rows, room: int) -> Verdict:
-        """Test rows that no one has learned yet. The shelf may hold `room` replayed rows."""
+    def observe(
+        self, incumbent: Snapshot, totals: np.ndarray | None, rows: Rows, room: int
+    ) -> Verdict:
+        """Test rows that no one has learned yet. The shelf may hold `room` replayed rows.
+
+        Errors are no evidence if other shares of the targets explain them, as in a sorted file. So
+        they are measured at the recent shares, in place of the `totals` that were learned.
+        """
         # A heavy row is still one observation, and a new class's errors say nothing of the old.
         w = np.minimum(rows.w, 1, dtype=float)
         labels = np.bincount(rows.y, w, max(len(self.labels), incumbent.likelihood.outputs))
         labels[: len(self.labels)] += self.labels * math.exp(-w.sum() / LATELY)
         w *= rows.y < incumbent.likelihood.outputs
-        w *= independence(rows)  # a run of like targets is one observation too
-        errors = _errors(incumbent, rows, labels)
+        likelihood, outputs = incumbent.likelihood, incumbent.at_mean(rows.x)
+        w *= likelihood.randomness(outputs, rows)
+        errors = _errors(incumbent, rows, labels, totals, outputs)
+        evidence = w * self.alarm.usual.independence
         shelf = tuple(
-            old.tested(w, _errors(old.snapshot, rows, labels), errors) for old in self.shelf
+            old.tested(evidence, _errors(old.snapshot, rows, labels), errors) for old in self.shelf
         )
         now = self._replace(labels=labels, shelf=shelf)
 
@@ -134,18 +141,25 @@ class Concepts(NamedTuple):
             inherited = now._uncontradicted(incumbent, back.snapshot, rows)
             after = now._retire(incumbent, room, back.usual)
             return Verdict(after, back.snapshot, onset or 0, inherited)
-        verdict = now._try(incumbent, rows, w, errors, room) if now.trial else Verdict(now)
+        verdict = now._try(incumbent, totals, rows, w, errors, room) if now.trial else Verdict(now)
         return verdict._replace(onset=onset)
 
     def _try(
-        self, incumbent: Snapshot, rows: Rows, w: np.ndarray, errors: Errors, room: int
+        self,
+        incumbent: Snapshot,
+        totals: np.ndarray | None,
+        rows: Rows,
+        w: np.ndarray,
+        errors: Errors,
+        room: int,
     ) -> Verdict:
         assert self.trial is not None
         before, newest, contradicted, challenger, lead, leading, traits = self.trial
-        befores = _errors(before.snapshot, rows, self.labels)
+        befores = _errors(before.snapshot, rows, self.labels, totals)
+        evidence = w * before.usual.independence
         outlines = before.snapshot.coordinates.read(rows.x)[1]
         before = before._replace(since=before.since.plus(outlines, w, befores.wrong, math.inf))
-        before = before.tested(w, befores, errors)
+        before = before.tested(evidence, befores, errors)
         if before.fit > ACQUITTED:
             return Verdict(self._replace(alarm=Alarm(before.usual), trial=None))
         if before.since.rows > (LONGEST if challenger else UNCHALLENGED):
@@ -161,7 +175,7 @@ class Concepts(NamedTuple):
 
         if challenger:
             challengers = _errors(challenger, rows, self.labels)
-            lead = _lead(lead, w, challengers, errors) * is_relabelled
+            lead = _lead(lead, evidence, challengers, errors) * is_relabelled
             leading = leading + float(w.sum()) if lead > 1 else 0.0
         elif is_relabelled and before.since.rows >= CHALLENGE:
             challenger = before.snapshot.restarted()
@@ -169,7 +183,7 @@ class Concepts(NamedTuple):
             inherited = self._uncontradicted(incumbent, challenger, rows)
             after = self._replace(trial=Trial(before))._retire(incumbent, room, Moments())
             return Verdict(after, challenger, inherited=inherited)
-        traits = _plus_traits(traits, before.snapshot, rows)
+        traits = _plus_traits(traits, before.snapshot, rows) if leading else np.zeros(0)
         trial = Trial(before, newest, contradicted, challenger, lead, leading, traits)
         return Verdict(self._replace(trial=trial))
 
@@ -202,9 +216,18 @@ class Concepts(NamedTuple):
         return type(self)(Alarm(usual), self.labels, None, shelf)
 
 
-def _errors(snapshot: Snapshot, rows: Rows, labels: np.ndarray) -> Errors:
-    likelihood, outputs = snapshot.likelihood, snapshot.at_mean(rows.x)
-    return Errors(likelihood.errors(outputs, rows, labels > CURRENT), likelihood.tolerance)
+def _errors(
+    snapshot: Snapshot,
+    rows: Rows,
+    labels: np.ndarray,
+    totals: np.ndarray | None = None,
+    outputs: np.ndarray | None = None,
+) -> Errors:
+    """To predict a label that has been absent lately is to remember it, and is no error."""
+    odds = 1 if totals is None else (labels + CURRENT) / (resized(totals, len(labels)) + CURRENT)
+    shift = np.where(labels > CURRENT, np.log(odds), -np.inf)
+    outputs = snapshot.at_mean(rows.x) if outputs is None else outputs
+    return Errors(snapshot.likelihood.errors(outputs, rows, shift), snapshot.likelihood.tolerance)
 
 
 def _agreed(snapshot: Snapshot, rows: Rows) -> np.ndarray:

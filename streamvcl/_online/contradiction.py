@@ -10,7 +10,7 @@ from streamvcl._networks.perceptron import compress
 from streamvcl._shared.rows import Rows, as_wide_as
 from streamvcl._training.snapshot import Snapshot, traits
 
-MOST_NEIGHBOURS = 2000
+MOST_NEIGHBOURS = 1000
 FAMILIAR = 2.0  # a row's squared distance to a past one, over that one's to its own neighbour
 DESERTED = 0.2  # the density of new rows over that of kept ones
 

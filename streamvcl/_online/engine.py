@@ -132,7 +132,8 @@ class Engine:
         rows = self.pending.read(state.examined, stop, snapshot.features)
         verdict = Verdict(state.concepts)
         if self.options.detect_drift:
-            verdict = state.concepts.observe(snapshot, rows, self.options.shelf_rows)
+            totals = self.learner.totals(snapshot)
+            verdict = state.concepts.observe(snapshot, totals, rows, self.options.shelf_rows)
         concepts, successor, onset, inherited = verdict
         if onset is not None and state.examined + onset >= SHORTEST_CUT and not state.failures:
             return self._learn(state, state.examined + onset)  # the rest are examined again

@@ -16,10 +16,11 @@ from streamvcl._training.snapshot import Snapshot
 # tail of rare classes would cost an update each.
 FIRST = 4
 
-BLOCK = 16  # rows whose surprise is measured together
+# Surprise is measured in blocks, and calls for a preview at a nat for each row of one. The more
+# has been learned, the more it takes to change the answers.
+BLOCK_SHARE, SHORTEST, LONGEST = 1 / 300, 16, 128
 MOST_SURPRISE = 5.0  # nats of one row, which may be an outlier
-ALLOWANCE = 0.1  # nats a row, so that a steady stream has none
-MUCH = 15.0  # nats that call for a preview
+ALLOWANCE = 0.5  # nats a row, so that a stream which merely wanders has few previews
 
 
 class Milestones:
@@ -31,13 +32,15 @@ class Milestones:
         self.counts = Counter[int]()
         self.followed = self.new = self.run = self.last_new = 0
         self.tested = self.last_surprise = 0
-        self.surprise, self.limit = 0.0, MUCH
+        seen = snapshot.seen if snapshot else 0
+        self.block = self.limit = min(max(int(BLOCK_SHARE * seen), SHORTEST), LONGEST)
+        self.surprise = 0.0
 
     def latest(self, pending: Pending) -> int:
         """How many of the pending rows a preview should learn."""
         if self.counts_classes:
             self._count(pending)
-        while self.snapshot and self.tested + BLOCK <= pending.size:
+        while self.snapshot and self.tested + self.block <= pending.size:
             self._test(self.snapshot, pending)
         return max(self.last_new, self.last_surprise)
 
@@ -56,14 +59,14 @@ class Milestones:
 
     def _test(self, snapshot: Snapshot, pending: Pending) -> None:
         """A CUSUM of the log loss beyond what the snapshot itself expects."""
-        rows = pending.read(self.tested, end := self.tested + BLOCK, snapshot.features)
+        rows = pending.read(self.tested, end := self.tested + self.block, snapshot.features)
         likelihood, outputs = (
             snapshot.likelihood,
             max(snapshot.likelihood.outputs, rows.y.max() + 1),
         )
-        surprises = likelihood.surprises(snapshot.predict(rows.x, outputs), rows)
+        surprises = likelihood.surprises(snapshot.sketch(rows.x, outputs), rows)
         surprises = np.minimum(surprises, MOST_SURPRISE) - ALLOWANCE
         self.surprise = max(self.surprise + surprises @ np.minimum(rows.w, 1), 0)
         self.tested = end
         if self.surprise > self.limit:  # it rises, so that a chunk's previews stay few
-            self.surprise, self.limit, self.last_surprise = 0.0, self.limit + MUCH, end
+            self.surprise, self.limit, self.last_surprise = 0.0, self.limit + self.block, end

@@ -35,6 +35,8 @@ from streamvcl._shared.rows import LIGHT, Rows, resized
 from streamvcl._training.snapshot import Snapshot, traits
 
 SCORES = kernel.SCORES + RESIDUALS
+# With a delay, the recent mean residual is the score that most often helps.
+PENALTIES = np.where(np.arange(SCORES) == kernel.NETWORK, 1.0, 1 / MIX_VARIANCE)
 LARGEST = 1e9  # scales; float32 must hold the filters' sums
 
 
@@ -204,11 +206,12 @@ class DelayedLayer(NumberLayer):
     def refitted(self, scores: np.ndarray, rows: Rows, most: int) -> NumberMix:
         mix, scale = self.state.mix, self._target.scale
         errors = self._errors(rows) / scale
-        usual = np.median(np.abs(errors)) + self._spikes + number_kernel.SMALLEST
-        w = np.minimum(rows.w, 1) / (usual**2 + (errors / 8) ** 2)  # a wild one counts for nothing
+        left = errors - self._correction(scores) / scale
+        usual = np.median(np.abs(left)) + self._spikes + number_kernel.SMALLEST
+        w = np.minimum(rows.w, 1) / (usual**2 + (left / 8) ** 2)  # a wild one counts for nothing
         w /= self.state.delay  # forecasts that overlap share their errors
         kept = np.exp(-len(rows) / MIX_LIFE)
-        squares = np.square([errors - self._correction(scores) / scale, errors]) @ w
+        squares = np.square([left, errors]) @ w
         ridge = mix.ridge.plus(scores, errors, w, kept)
         return NumberMix(scale=scale, ridge=ridge, squares=kept * mix.squares + squares)
 
@@ -228,4 +231,4 @@ class DelayedLayer(NumberLayer):
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        return self.state.mix.ridge.solved(np.full(SCORES, 1 / MIX_VARIANCE))
+        return self.state.mix.ridge.solved(PENALTIES)

@@ -78,11 +78,11 @@ class State(NamedTuple):
     def after(self, chunk: Rows, learner: Learner, options: Options) -> Self:
         """Test on the chunk, then let the incumbent and any challenger learn it."""
         snapshot, short_term, concepts, miss = self.snapshot, self.short_term, self.concepts, None
-        if not options.short_term:
-            short_term = short_term.cleared()  # its rows' room goes to the reservoir
         if options.short_term and not learner.heads:
             short_term, miss = short_term.fitted(snapshot, chunk, options.voter_rows)
-        elif isinstance(snapshot, Snapshot):  # an exact one would have to solve
+        else:
+            short_term = short_term.cleared()  # its rows' room goes to the reservoir
+        if miss is None and isinstance(snapshot, Snapshot):  # an exact one would have to solve
             rows = chunk.spaced(TESTED_ROWS)
             misses = snapshot.likelihood.misses(snapshot.at_mean(rows.x), rows)
             miss = float(np.average(misses, weights=rows.w))

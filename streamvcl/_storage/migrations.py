@@ -93,8 +93,7 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
     for name in ("arguments", "settings"):
         sections[name]["fields"] |= {"short_term": False, "delay": 0}
 
-    progress = sections["progress"]["fields"]
-    short_term = progress["short_term"]["fields"]
+    short_term = sections["progress"]["fields"]["short_term"]["fields"]
     short_term.pop("gate", None)
     mixes = short_term.pop("mixes")
     old = mixes["fields"]
@@ -105,18 +104,7 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
         short_term["mix"] = _node(
             "number-mix", tracker=old["prompt"], noise=noise, scale=old["scale"]
         )
-    _drop(progress["concepts"], {"was_wrong", "repeats"})
     return tree, arrays
-
-
-def _drop(node: Any, names: set[str]) -> None:
-    """Those fields, at any depth."""
-    if isinstance(node, dict):
-        fields = node.get("fields", {})
-        for name in names & fields.keys():
-            del fields[name]
-        for child in (*fields.values(), *node.get("items", ())):
-            _drop(child, names)
 
 
 def _node(kind: str, /, **fields: Any) -> Node:

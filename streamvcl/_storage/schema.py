@@ -202,9 +202,18 @@ RECORDS = {
     "concepts": Record(
         Concepts, {"alarm": "alarm", "labels": "labels", "trial": "trial", "shelf": "shelf"}
     ),
-    "alarm": Record(Alarm, {"usual": "usual", "level": "level", "rising": "rising"}),
+    "alarm": Record(
+        Alarm, {"usual": "usual", "level": "level", "was_wrong": "was_wrong", "rising": "rising"}
+    ),
     "moments": Record(
-        Moments, {"rows": "rows", "errors": "errors", "features": "features", "least": "least"}
+        Moments,
+        {
+            "rows": "rows",
+            "errors": "errors",
+            "features": "features",
+            "repeats": "repeats",
+            "least": "least",
+        },
     ),
     "trial": Record(
         Trial,

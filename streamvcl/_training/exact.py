@@ -41,6 +41,8 @@ class ExactSnapshot:
         network, has_variance, device = self.predictor
         return self._answers(network(with_width(x, self.features), device()), outputs, has_variance)
 
+    sketch = predict  # it draws no networks
+
     @property
     def extent(self) -> tuple[int, int]:
         """No weights that take steps, and rows whose width does not matter."""

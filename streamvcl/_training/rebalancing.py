@@ -11,6 +11,7 @@ FIRST_ROWS = 64  # of a stream, in which every class is new, and none needs help
 RUN = 4  # so many rows of new classes together are a lesson; fewer may be those of a rare class
 LESSON = 64.0  # the most rows that a lesson counts as, or it would skew the base rates
 BINS = 8  # the strata of a number
+SCARCE = 0.5  # of its share, below which a stratum begins to be lacking
 SORTED = 0.1  # an independence of the targets below that of most time series
 
 
@@ -49,7 +50,8 @@ def rebalanced(chunk: Rows, replayed: Rows, seen: float, has_heads: bool) -> tup
         return chunk, replayed
 
     distance = np.abs(own - shares).sum() / 2  # the total variation
-    gain = 1 + shift * distance * min(len(replayed) * chunk.w.mean(), max(seen - past, 0)) / past
+    most = min(len(replayed) * chunk.w.mean(), max(seen - past, 0))
+    gain = 1 + shift * distance * most / past
     in_update, in_stream = in_chunk + gain * in_replay, in_chunk + seen * shares
     ratios = in_stream / np.maximum(in_update, 1e-30) * (in_update.sum() / in_stream.sum())
     factors = ratios ** (shift * (chunk.numbers is None and not has_heads))  # of a shared softmax
@@ -67,7 +69,8 @@ def _strata(chunk: Rows, replayed: Rows, has_heads: bool) -> tuple[np.ndarray, n
 def _lacking(found: np.ndarray, shares: np.ndarray, rows: int) -> float:
     """From 0 to 1: how many of the strata that have `shares` so many rows lack, beyond chance."""
     is_known = shares > 0
-    lacking = ((found == 0) - (1 - shares) ** rows) @ is_known
+    shortfalls = np.maximum(1 - found[is_known] / (SCARCE * shares[is_known]), 0)
+    lacking = np.sum(shortfalls - (1 - shares[is_known]) ** rows)
     return float(np.clip(lacking / max(is_known.sum() - 1, 1), 0, 1))
 
 

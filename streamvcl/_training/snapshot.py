@@ -62,12 +62,17 @@ class Snapshot:
         """
         return self.answers(*self.coordinates.read(x), outputs)
 
+    def sketch(self, x: Matrix, outputs: int) -> np.ndarray:
+        """The same from the mean network alone, which is cheaper."""
+        inputs, outlines = self.coordinates.read(x)
+        return self.likelihood.answers(self.outputs(inputs, outlines, self.mean_network), outputs)
+
     def answers(self, inputs: Matrix, outlines: np.ndarray, count: int) -> np.ndarray:
-        """The same, from rows that are already in its coordinates."""
+        """Those of `predict`, from rows that are already in its coordinates."""
         return self.likelihood.answers(self.outputs(inputs, outlines), count)
 
-    def outputs(self, inputs: Matrix, outlines: np.ndarray) -> Outputs:
-        sampled = self.ensemble(inputs)
+    def outputs(self, inputs: Matrix, outlines: np.ndarray, of: Ensemble | None = None) -> Outputs:
+        sampled = (of or self.ensemble)(inputs)
         return Outputs(
             sampled, lambda: traits(self.with_hidden(inputs)[0], compress(outlines.copy()))
         )
