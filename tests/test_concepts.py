@@ -152,6 +152,24 @@ def test_a_kind_of_input_that_no_new_row_contradicts_is_kept():
 
 
 @pytest.mark.learns
+def test_a_change_is_noticed_although_labels_come_in_runs():
+    rng, model = np.random.default_rng(0), ContinualClassifier(seed=0)
+    X, y = rng.normal(size=(5000, 4)), (rng.random(5000) < 0.02).cumsum() % 2
+    X[:, 0] += 2 * (2 * y - 1) * np.where(np.arange(5000) < 3000, 1, -1)
+    model.learn_many(X[:4200], y[:4200])
+    assert accuracy(model, X[4200:], y[4200:]) > 0.95
+
+
+@pytest.mark.learns
+def test_a_change_is_noticed_in_a_smooth_series():
+    t, model = np.arange(3300), ContinualRegressor(seed=0)
+    X = np.c_[np.sin(t / 46), np.cos(t / 46)]
+    y = np.where(t < 2000, 5, -5) * X[:, 0] + np.random.default_rng(0).normal(0, 0.1, len(t))
+    model.learn_many(X[:3000], y[:3000])
+    assert rmse(model, X[3000:], y[3000:]) < 0.3
+
+
+@pytest.mark.learns
 def test_a_slow_drift_is_followed():
     model, X = ContinualClassifier(seed=0), np.random.default_rng(0).normal(size=(70_000, 4))
     angles = np.pi / 2 * np.arange(-40_000, 30_000).clip(0) / 60_000

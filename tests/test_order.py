@@ -31,8 +31,9 @@ def in_order(estimator, X, y, order):
     rows=st.integers(1500, 3500),
     edges=st.sampled_from([(0,), (5,), (-2, 2)]),
     sign=st.sampled_from([1, -1]),
+    strays=st.sampled_from([0.04, 0]),
 )
-def test_sorted_labels_cost_little_log_loss(seed, rows, edges, sign):
+def test_sorted_labels_cost_little_log_loss(seed, rows, edges, sign, strays):
     X, y = noisy(rows + 2000, seed)
     y = np.digitize(y + np.random.default_rng(seed + 1).normal(0, 2, len(y)), edges)
 
@@ -40,8 +41,10 @@ def test_sorted_labels_cost_little_log_loss(seed, rows, edges, sign):
         model = in_order(ContinualClassifier, X, y, order)
         return -np.log(model.predict_proba(X[rows:])[model.classes_ == y[rows:, None]]).mean()
 
-    shuffled = loss(np.random.default_rng(seed).permutation(rows))
-    assert loss(np.argsort(sign * y[:rows], kind="stable")) < 1.1 * shuffled
+    rng = np.random.default_rng(seed)
+    shuffled = loss(rng.permutation(rows))
+    places = np.where(rng.random(rows) < strays, rng.permutation(y[:rows]), y[:rows])
+    assert loss(np.argsort(sign * places, kind="stable")) < 1.1 * shuffled
     assert shuffled < -0.8 * np.log(np.bincount(y) / len(y))[y].mean()
 
 

@@ -64,6 +64,9 @@ def test_a_clone_with_another_delay_forgets_the_old_mix(estimator):
     late, x = model.clone({"delay": 10**6}, include_attributes=True), dicts(X)[0]
     late.learn_many(X[:400], y[:400])
     assert one(late, x) == pytest.approx(answers(late, X[:1])[0, 0], abs=1e-5)
+    fresh = late.clone()
+    fresh.learn_many(X, y)
+    assert fresh.status.recent_score is not None
 
 
 def test_a_series_that_restarts_does_not_carry_its_last_value_over():

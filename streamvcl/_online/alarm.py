@@ -42,7 +42,7 @@ class Moments(NamedTuple):
             share * self.errors + float(errors.sum()),
             share * as_wide_as(self.features, width) + as_wide_as(features, width),
             share * self.repeats + float(errors[0] * was_wrong + errors[1:] @ wrong[:-1]),
-            min(self.least, rate + 2 * math.sqrt(rate * (1 - rate) / count)),
+            min(self.least, rate + 3 * math.sqrt(rate * (1 - rate) / count)),
         )
 
     @property
