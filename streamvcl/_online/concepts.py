@@ -21,6 +21,7 @@ from streamvcl._shared.rows import NO_ROWS, Rows, resized
 from streamvcl._training.snapshot import Snapshot
 
 SHELF = 3
+MOST_NEIGHBOURS = 1000
 DECISIVE = 7.0  # a log-likelihood ratio
 ACQUITTED = 10.0  # more, since every stretch of a trial is another chance
 WINNING = 0.75  # the share of their disagreements that a better predictor wins
@@ -167,10 +168,14 @@ class Concepts(NamedTuple):
 
         newest = newest.plus(outlines, w, befores.wrong, alarm.FEWEST_ROWS)
         contradicted *= math.exp(-w.sum() / alarm.FEWEST_ROWS)
-        is_relabelled = newest.rows > 0 and not alarm.inputs_are_new(before.usual, newest)
+        # It holds while the challenger leads, by when the kept rows have taken in the new labels.
+        is_relabelled = leading > 0 or (
+            newest.rows > 0 and not alarm.inputs_are_new(before.usual, newest)
+        )
         if not is_relabelled and incumbent.buffer:
+            past = incumbent.holding_at_most(MOST_NEIGHBOURS).held
             likelihood, coordinates = before.snapshot.likelihood, incumbent.coordinates
-            contradicted += float(w @ contradictions(rows, incumbent.held, likelihood, coordinates))
+            contradicted += float(w @ contradictions(rows, past, likelihood, coordinates))
             is_relabelled = contradicted > CONTRADICTED * newest.rows
 
         if challenger:

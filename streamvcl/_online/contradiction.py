@@ -1,7 +1,5 @@
 """Which kept rows the newest ones contradict. Only rows with like inputs can."""
 
-import math
-
 import numpy as np
 
 from streamvcl._coordinates.coordinates import Coordinates
@@ -10,7 +8,6 @@ from streamvcl._networks.perceptron import compress
 from streamvcl._shared.rows import Rows, as_wide_as
 from streamvcl._training.snapshot import Snapshot, traits
 
-MOST_NEIGHBOURS = 1000
 FAMILIAR = 2.0  # a row's squared distance to a past one, over that one's to its own neighbour
 DESERTED = 0.2  # the density of new rows over that of kept ones
 
@@ -20,7 +17,6 @@ def contradictions(
 ) -> np.ndarray:
     """For each row that lies among `past` rows, 1 if its label differs from its neighbour's, less
     1 if that neighbour's differs from its own neighbour's, as noise makes it. 0 for the others."""
-    past = past[:: math.ceil(len(past) / MOST_NEIGHBOURS)]
     x = compress(coordinates.read(Rows.join([past, rows]).x)[1])
     norms = np.vecdot(x, x)
 

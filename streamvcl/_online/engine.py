@@ -101,9 +101,11 @@ class Engine:
         length = chunk_length(self._mean_length(state), self.learner.seed, updates)
         self._length = max(length * (1 + state.failures), state.examined)
         self.outlook, self.pending = Outlook(self.options, self.learner, state), pending
-        self._milestones = None
-        if not (state.snapshot and self.options.chunk_size):
-            self._milestones = Milestones(state.snapshot, self.learner.totals(state.snapshot))
+        # Without a reservoir, a few rows would cost a preview much of what it knows.
+        totals = None if self.options.chunk_size else self.learner.totals(state.snapshot)
+        if not state.snapshot:
+            totals = np.zeros(0)
+        self._milestones = None if totals is None else Milestones(state.snapshot, totals)
         self._move_on(state)
 
     def _move_on(self, state: State) -> None:

@@ -24,11 +24,10 @@ ALLOWANCE = 0.5  # nats a row, so that a stream which merely wanders has few pre
 
 
 class Milestones:
-    """Follows one chunk, behind the `snapshot`. It has learned `totals` of each class, if known."""
+    """Follows one chunk, behind the `snapshot`. It has learned `totals` of each class."""
 
-    def __init__(self, snapshot: Snapshot | None, totals: np.ndarray | None) -> None:
-        self.snapshot, self.totals = snapshot, [] if totals is None else totals.tolist()
-        self.counts_classes = totals is not None or snapshot is None
+    def __init__(self, snapshot: Snapshot | None, totals: np.ndarray) -> None:
+        self.snapshot, self.totals = snapshot, totals.tolist()
         self.counts = Counter[int]()
         self.followed = self.new = self.run = self.last_new = 0
         self.tested = self.last_surprise = 0
@@ -38,8 +37,7 @@ class Milestones:
 
     def latest(self, pending: Pending) -> int:
         """How many of the pending rows a preview should learn."""
-        if self.counts_classes:
-            self._count(pending)
+        self._count(pending)
         while self.snapshot and self.tested + self.block <= pending.size:
             self._test(self.snapshot, pending)
         return max(self.last_new, self.last_surprise)

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from streamvcl._networks import forecasts
 from streamvcl._networks.forecasts import ALEATORIC, EPISTEMIC, MEAN, QUANTILES
@@ -37,6 +38,7 @@ from streamvcl._training.snapshot import Snapshot, traits
 SCORES = kernel.SCORES + RESIDUALS
 # With a delay, the recent mean residual is the score that most often helps.
 PENALTIES = np.where(np.arange(SCORES) == kernel.NETWORK, 1.0, 1 / MIX_VARIANCE)
+PRIOR_ODDS = 8.0  # that the correction helps, over the delay
 LARGEST = 1e9  # scales; float32 must hold the filters' sums
 
 
@@ -199,8 +201,8 @@ class DelayedLayer(NumberLayer):
         count = len(newer := self.state.mix.followed(newer))
         scores = self._scored(stack((newer.x, x)) if count else x, newer, singly=count)[count:]
         fields, (corrected, plain) = self.snapshot.predict(x, 1), self.state.mix.squares
-        fields[MEAN, :, 0] += self._correction(scores)
-        fields[ALEATORIC:QUANTILES] *= corrected / plain
+        fields[MEAN, :, 0] += self._trust * self._correction(scores)
+        fields[ALEATORIC:QUANTILES] *= 1 - self._trust * (1 - corrected / plain)
         return fields
 
     def refitted(self, scores: np.ndarray, rows: Rows, most: int) -> NumberMix:
@@ -216,7 +218,7 @@ class DelayedLayer(NumberLayer):
         return NumberMix(scale=scale, ridge=ridge, squares=kept * mix.squares + squares)
 
     def misses(self, scores: np.ndarray, rows: Rows) -> np.ndarray:
-        return np.square(self._errors(rows) - self._correction(scores))
+        return np.square(self._errors(rows) - self._trust * self._correction(scores))
 
     def _scored(self, x: Matrix, rows: Rows, singly: int = 0) -> np.ndarray:
         return self._scores(self._described(*self._coordinates.read(x), singly), rows)[1]
@@ -228,6 +230,12 @@ class DelayedLayer(NumberLayer):
 
     def _correction(self, scores: np.ndarray) -> np.ndarray:
         return self._target.scale * np.vecdot(scores, self._weights)
+
+    @cached_property
+    def _trust(self) -> float:
+        """The probability that the correction helps, from its errors so far (model averaging)."""
+        corrected, plain = self.state.mix.squares  # in squared medians, of which a variance has two
+        return float(expit((plain - corrected) / 4 + np.log(PRIOR_ODDS / self.state.delay)))
 
     @cached_property
     def _weights(self) -> np.ndarray:
