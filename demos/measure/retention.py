@@ -12,14 +12,16 @@ from matplotlib.figure import Figure
 
 import streams
 from streamvcl import ContinualClassifier, RecentChunks
+from streamvcl._commands.paper.tuned import PERMUTED_MNIST
 
 SEEDS = range(3)
 CHUNK_SIZES = [500, 2000, 6000, 60_000]
 
 
-def as_in_the_paper(seed, **changes):
+def as_in_the_paper(seed, method="kron-td-vcl", **changes):
     settings = {"chunk_size": 60_000, "replay": RecentChunks(chunks=2, rows=200), **changes}
-    return ContinualClassifier((100, 100), detect_drift=False, seed=seed, **settings)
+    tuned, _ = PERMUTED_MNIST.of(method)
+    return ContinualClassifier((100, 100), tuned, detect_drift=False, seed=seed, **settings)
 
 
 def task_accuracies(model, stream):

@@ -202,7 +202,8 @@ class DelayedLayer(NumberLayer):
         scores = self._scored(stack((newer.x, x)) if count else x, newer, singly=count)[count:]
         fields, (corrected, plain) = self.snapshot.predict(x, 1), self.state.mix.squares
         fields[MEAN, :, 0] += self._trust * self._correction(scores)
-        fields[ALEATORIC:QUANTILES] *= 1 - self._trust * (1 - corrected / plain)
+        # The root is a margin, since large errors gain less than the usual ones that were summed.
+        fields[ALEATORIC:QUANTILES] *= 1 - self._trust * (1 - (corrected / plain) ** 0.5)
         return fields
 
     def refitted(self, scores: np.ndarray, rows: Rows, most: int) -> NumberMix:
