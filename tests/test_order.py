@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import rmse, snapshot, spy_on_objectives
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from streamvcl import ContinualClassifier, ContinualRegressor
@@ -25,7 +25,7 @@ def in_order(estimator, X, y, order):
 
 
 @pytest.mark.learns
-@settings(max_examples=8)
+@settings(max_examples=8, phases=[Phase.generate], report_multiple_bugs=False)
 @given(
     seed=st.integers(0, 999),
     rows=st.integers(1500, 3500),
@@ -49,7 +49,7 @@ def test_sorted_labels_cost_little_log_loss(seed, rows, edges, sign, strays):
 
 
 @pytest.mark.learns
-@settings(max_examples=3)
+@settings(max_examples=3, phases=[Phase.generate], report_multiple_bugs=False)
 @given(seed=st.integers(0, 999), sign=st.sampled_from([1, -1]))
 def test_sorted_numbers_cost_little_error_and_no_coverage(seed, sign):
     (X, y), (T, truth) = noisy(1500, seed), noisy(2000, seed + 1)

@@ -165,7 +165,6 @@ def test_a_model_of_format_2_opens_whole_with_the_new_default_and_goes_on(name, 
         assert len(getattr(snapshot(each), "held", ())) <= 80
 
 
-@pytest.mark.learns
 def test_a_stored_concept_returns_from_the_pool():
     model = opened_2("pool", "safetensors")
     assert accuracy(model, stored_2.X, ~stored_2.SIDE) > 0.9
