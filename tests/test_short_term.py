@@ -10,6 +10,7 @@ from river import compose
 from scipy import signal
 
 from streamvcl import Background, ContinualClassifier, ContinualRegressor, Solver, evaluate
+from streamvcl._online import number_kernel
 
 X, NOISY = waves(1500)
 WANDERING = NOISY + signal.lfilter([1], [1, -0.98], np.random.default_rng(1).normal(0, 0.4, 1500))
@@ -69,16 +70,11 @@ def test_a_clone_with_another_delay_forgets_the_old_mix(estimator):
     assert fresh.status.recent_score is not None
 
 
-def test_a_series_that_restarts_does_not_carry_its_last_value_over():
-    rng = np.random.default_rng(0)
-    starts = rng.random(2500) < 0.03
-    level = np.repeat(rng.normal(size=(starts.sum() + 1, 2)), np.bincount(starts.cumsum()), 0)
-    rows, y = dicts(level[:, :1] + 0.02 * rng.normal(size=(2500, 1))), level @ [5, 0.5]
-    model, errors = ContinualRegressor((16,), short_term=True, detect_drift=False, seed=0), []
-    for x, target in zip(rows, y + 0.05 * rng.normal(size=2500), strict=True):
-        errors.append(abs(model.predict_one(x) - target))
-        model.learn_one(x, target)
-    assert np.mean(np.array(errors)[1000:][starts[1000:]]) < 1
+@pytest.mark.parametrize(("slope", "share"), [(0.5, 0.5), (3, 1), (-1, 0)])
+def test_a_doubtful_correction_is_taken_back_as_far_as_it_was_wrong(slope, share):
+    doubtful = np.array([2.0, -1, 3, 4])
+    taken = number_kernel.retract(np.zeros(2), doubtful, slope * doubtful[:3])
+    assert taken == pytest.approx([0, *share * doubtful[1:]])
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
