@@ -119,8 +119,8 @@ class Concepts(NamedTuple):
         labels = np.bincount(rows.y, w, max(len(self.labels), incumbent.likelihood.outputs))
         labels[: len(self.labels)] += self.labels * math.exp(-w.sum() / LATELY)
         w *= rows.y < incumbent.likelihood.outputs
-        likelihood, outputs = incumbent.likelihood, incumbent.at_mean(rows.x)
-        w *= likelihood.randomness(outputs, rows)
+        outputs = incumbent.at_mean(rows.x)
+        w *= incumbent.likelihood.randomness(outputs, rows)
         errors = _errors(incumbent, rows, labels, totals, outputs)
         evidence = w * self.alarm.usual.independence
         shelf = tuple(

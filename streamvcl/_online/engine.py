@@ -143,7 +143,7 @@ class Engine:
         after = state._replace(concepts=concepts, examined=stop)
         if successor:
             if inherited:
-                with suppress(DivergedError):  # the shelf has those rows too
+                with suppress(DivergedError):  # it then takes over without them
                     learner = self.learner.inheriting(concepts.held_rows)
                     successor = learner.learn(successor, Rows.join([inherited, rows]))
             after = after._replace(snapshot=successor, short_term=state.short_term.restarted())

@@ -58,11 +58,8 @@ class Milestones:
     def _test(self, snapshot: Snapshot, pending: Pending) -> None:
         """A CUSUM of the log loss beyond what the snapshot itself expects."""
         rows = pending.read(self.tested, end := self.tested + self.block, snapshot.features)
-        likelihood, outputs = (
-            snapshot.likelihood,
-            max(snapshot.likelihood.outputs, rows.y.max() + 1),
-        )
-        surprises = likelihood.surprises(snapshot.sketch(rows.x, outputs), rows)
+        outputs = max(snapshot.likelihood.outputs, rows.y.max() + 1)
+        surprises = snapshot.likelihood.surprises(snapshot.sketch(rows.x, outputs), rows)
         surprises = np.minimum(surprises, MOST_SURPRISE) - ALLOWANCE
         self.surprise = max(self.surprise + surprises @ np.minimum(rows.w, 1), 0)
         self.tested = end
