@@ -118,6 +118,8 @@ class KronTDVCL(_Variational):
 
     It keeps the correlations between the weights of a layer (Ritter, Botev and Barber, 2018), so
     little is lost at each update and the size of the chunks hardly matters.
+
+    Given neither `tau` nor a prior, the built-in network learns `tau` from the evidence.
     """
 
     name = "kron-td-vcl"
@@ -125,9 +127,12 @@ class KronTDVCL(_Variational):
     lam: _Share = 0.5
 
     def compose(self) -> _parts.Composition:
+        is_open = isinstance(self.tau, _Default) and self.prior_log_variance is None
         return _parts.Composition(
             family=_parts.Kronecker(prior_log_variance=self.prior_log_variance),
-            penalty=_parts.KL(tau=self.tau, n=self.n, lam=self.lam, smoothing=self.smoothing),
+            penalty=_parts.KL(
+                tau=self.tau, n=self.n, lam=self.lam, smoothing=self.smoothing, learn_tau=is_open
+            ),
             rehearsal=_parts.WeightedReplay(n=self.n, lam=self.lam),
         )
 

@@ -1,15 +1,17 @@
 """The defaults beside gradient boosting that is refitted on all past rows.
 
-python demos/measure/scorecard.py FOLDER [TABLE ...] [--sorted] [--seeds 0 1 2]
+python demos/measure/scorecard.py FOLDER [TABLE ...] [--sorted | --without PART ...] [--seeds 0 1]
 
 FOLDER holds Parquet tables in stream order, each with a `target`: a float is a number to predict,
 and anything else a class. The comparison needs LightGBM: pip install ".[scorecard]".
 --sorted compares rows that are sorted by their target with the same rows shuffled.
+--without scores the defaults less one part at a time.
 """
 
 import argparse
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,10 +20,19 @@ from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
 from streamvcl import ContinualClassifier, ContinualRegressor
+from streamvcl._features.encoders.inputs import Inputs
 
 BLOCKS = 20
 CLIP = 1e-4
 LEARNED, ASKED = 6000, 3000
+HELD_OUT = {"bank", "claims_fraud", "elevators", "loan_rate", "smog"}  # from the choice of defaults
+PARTS = {  # what to set, in order to do without each
+    "knots": ("_features.encoders.numeric.tents", lambda *given: Inputs()),
+    "statistics": ("_features.encoders.statistics.MOST_COLUMNS", 0),
+    "indicators": ("_features.encoders.categories.PRICE", np.inf),
+    "learned-prior": ("_variational.evidence.DETERMINED", 0),
+    "temperature": ("_variational.likelihoods.temperature.Temperature.fitted", lambda t, *_: t),
+}
 BOOSTING = {
     "n_estimators": 150,
     "learning_rate": 0.05,
@@ -104,17 +115,33 @@ def timed(run, X, y, seeds):
 
 def against_boosting(tables, seeds):
     print(f"{'table':16}{'streamvcl':>11}{'LightGBM':>11}{'ratio':>8}{'seconds':>9}{'theirs':>8}")
-    ratios, seconds = [], []
+    ratios, seconds = {}, []
     for name, X, y in tables:
         if not ratios:  # so that no time goes to compiling or importing
             streamed(X[:200], y[:200], 0), refitted(X[:2000], y[:2000], 0)
         (loss, cost), (theirs, their_cost) = (timed(f, X, y, seeds) for f in (streamed, refitted))
-        ratios.append(loss / theirs), seconds.append((cost, their_cost))
-        cells = f"{loss:11.4g}{theirs:11.4g}{ratios[-1]:8.3f}{cost:9.1f}{their_cost:8.1f}"
+        ratios[name] = loss / theirs
+        seconds.append((cost, their_cost))
+        cells = f"{loss:11.4g}{theirs:11.4g}{ratios[name]:8.3f}{cost:9.1f}{their_cost:8.1f}"
         print(f"{name:16}{cells}", flush=True)
     cost, their_cost = np.sum(seconds, 0)
-    print(f"Geometric mean of the ratios {gmean(ratios):.3f}, worst {max(ratios):.3f}.")
+    print(summary(ratios))
     print(f"CPU time {cost:.0f} s against {their_cost:.0f} s: {cost / their_cost:.2f} times.")
+
+
+def summary(ratios):
+    groups = {"all": {*ratios}, "tuning": {*ratios} - HELD_OUT, "held out": {*ratios} & HELD_OUT}
+    means = [f"{k} {gmean([ratios[n] for n in names]):.3f}" for k, names in groups.items() if names]
+    return f"Geometric means of the ratios: {', '.join(means)}. Worst {max(ratios.values()):.3f}."
+
+
+def ablations(tables, seeds, parts):
+    theirs = {name: timed(refitted, X, y, seeds)[0] for name, X, y in tables}
+    for part in parts:
+        with patch(f"streamvcl.{PARTS[part][0]}", PARTS[part][1]):
+            ratios = {name: timed(streamed, X, y, seeds)[0] / theirs[name] for name, X, y in tables}
+        print(f"Without {part}:", *(f"{name} {ratio:.3f}" for name, ratio in ratios.items()))
+        print(summary(ratios), flush=True)
 
 
 def in_three_orders(X, y, seed):
@@ -150,6 +177,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="*", help="by default, all in the folder")
     parser.add_argument("--sorted", action="store_true")
+    parser.add_argument("--without", nargs="+", choices=PARTS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     given = parser.parse_args()
     paths = [given.folder / f"{name}.parquet" for name in given.tables]
@@ -157,4 +185,7 @@ if __name__ == "__main__":
         parser.error(f"{given.folder} has no Parquet file")
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        (against_shuffled if given.sorted else against_boosting)(map(read, paths), given.seeds)
+        if given.without:
+            ablations([*map(read, paths)], given.seeds, given.without)
+        else:
+            (against_shuffled if given.sorted else against_boosting)(map(read, paths), given.seeds)

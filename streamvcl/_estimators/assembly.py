@@ -27,8 +27,10 @@ from streamvcl._variational.learner import VariationalLearner
 from streamvcl._variational.likelihoods.base import Likelihood
 from streamvcl._variational.likelihoods.categorical import Categorical
 from streamvcl._variational.likelihoods.gaussian import Gaussian
+from streamvcl._variational.likelihoods.temperature import Temperature
 from streamvcl._variational.networks.modules.network import ModuleNetwork
 from streamvcl._variational.networks.perceptron import Perceptron
+from streamvcl._variational.parts.families import Kronecker
 from streamvcl._variational.solvers import Solver
 
 
@@ -36,10 +38,12 @@ class Problem(NamedTuple):
     """What differs between the estimators, beside how they read their targets."""
 
     estimator: str
-    likelihood: Callable[[int], Likelihood]  # before any row, given the classes that are declared
+    # Before any row, given the classes that are declared, and any temperature for them.
+    likelihood: Callable[[int, Temperature | None], Likelihood]
     predictive: type[Predictive]
     depth: int  # of the default perceptron
     solver: Solver  # the default
+    chunk_size: int  # likewise: enough rows for those steps to outweigh an update's overhead
     short_term: AdapterState  # before any row
     evidence: Evidence  # the analytic method's, likewise
     score: Callable[[float], float]  # from the share of wrong labels, or the mean squared error
@@ -47,10 +51,11 @@ class Problem(NamedTuple):
 
 CLASSIFICATION = Problem(
     estimator="ContinualClassifier",
-    likelihood=Categorical,
+    likelihood=lambda declared, temperature: Categorical(declared, temperature=temperature),
     predictive=CategoricalPredictive,
     depth=1,
     solver=Solver(),
+    chunk_size=1024,
     short_term=AdapterState(ClassStacking()),
     evidence=ClassSums(),
     score=lambda wrong: 1 - wrong,
@@ -58,10 +63,11 @@ CLASSIFICATION = Problem(
 # A number must be fitted far more closely than the side of a boundary.
 REGRESSION = Problem(
     estimator="ContinualRegressor",
-    likelihood=lambda declared: Gaussian(),
+    likelihood=lambda declared, temperature: Gaussian(),
     predictive=RealPredictive,
     depth=3,
-    solver=Solver(epochs=24, min_steps=60, batch_size=128, replay_batch_size=128),
+    solver=Solver(epochs=12, min_steps=30, batch_size=128, replay_batch_size=128),
+    chunk_size=384,
     short_term=AdapterState(NumberStacking()),
     evidence=NumberSums(),
     score=math.sqrt,
@@ -93,9 +99,11 @@ def learner(
         return AnalyticLearner(
             features, problem.evidence, heads, settings.samples, seed, device_for
         )
+    is_paper = not isinstance(settings.composition.family, Kronecker)
+    temperature = None if module or is_paper else Temperature()
     built = VariationalLearner(
         network=module or Perceptron(widths, problem.depth),
-        likelihood=problem.likelihood(reader.targets.heads.declared),
+        likelihood=problem.likelihood(reader.targets.heads.declared, temperature),
         encoder=FeatureEncoder(),
         heads=heads,
         kinds=columns.kinds,
@@ -110,5 +118,7 @@ def learner(
     return built if built.replay else built.without_replay()
 
 
-def options(settings: Settings) -> Options:
-    return Options(*(getattr(settings, name) for name in Options._fields))
+def options(problem: Problem, settings: Settings) -> Options:
+    given = {name: getattr(settings, name) for name in Options._fields[:-1]}
+    usual = CLASSIFICATION.chunk_size if settings.is_exact else problem.chunk_size
+    return Options(**given, usual_chunk_size=usual)

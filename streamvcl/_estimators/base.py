@@ -72,7 +72,8 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self._reader = Reader(columns, targets, module, backbone=backbone)
         state = State(short_term=self._PROBLEM.short_term)
         learner = assembly.learner(self._PROBLEM, settings, module, self._reader)
-        self._engine = Engine(assembly.options(settings), learner, state, Pending([]))
+        options = assembly.options(self._PROBLEM, settings)
+        self._engine = Engine(options, learner, state, Pending([]))
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Arguments are read once. A subclass's constructor may still store them for River."""

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,8 @@ from streamvcl._features.encoders.features import FeatureEncoder
 from streamvcl._shared.copies import HOST
 from streamvcl._shared.devices import without_autocast
 from streamvcl._shared.layout import split
+from streamvcl._shared.rows import as_wide_as
+from streamvcl._variational.likelihoods.categorical import Categorical
 from streamvcl._variational.likelihoods.gaussian import Gaussian
 from streamvcl._variational.networks.perceptron import Compress, Perceptron
 from streamvcl._variational.posteriors.posterior import Eigenbasis
@@ -40,6 +43,18 @@ class InUnits(nn.Module):
         return (centre + scale * outputs[:, : len(scale)]).float()
 
 
+class Tempered(nn.Module):
+    """Logits at a classifier's temperature."""
+
+    def __init__(self, factor: float, shift: np.ndarray) -> None:
+        super().__init__()
+        self.factor = factor
+        self.register_buffer("shift", torch.tensor(shift, dtype=torch.float32, device=HOST))
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return self.factor * logits + self.get_buffer("shift")
+
+
 def mean_module(snapshot: VariationalSnapshot, columns: Columns) -> nn.Module:
     network, mean = snapshot.runtime.network, snapshot.posterior.mean
     module = network.holding(snapshot.buffers).exported(split(mean, snapshot.layout))
@@ -51,6 +66,9 @@ def mean_module(snapshot: VariationalSnapshot, columns: Columns) -> nn.Module:
             "compress": Compress(),
         }
         module = nn.Sequential(OrderedDict(first | dict(module.named_children())))
+    if isinstance(snapshot.likelihood, Categorical) and (own := snapshot.likelihood.temperature):
+        shift = as_wide_as(own.shift, snapshot.outputs)
+        module.add_module("temperature", Tempered(own.sharpness, shift))
     if isinstance(snapshot.likelihood, Gaussian):
         module = InUnits(module, snapshot.likelihood)
     return module.eval()

@@ -73,4 +73,5 @@ def restore(model: Any, stored: Document, network: nn.Module | None, **passed: A
     learner = assembly.learner(problem, settings, module, reader)
     state, pending = read("progress", runtime=learner.runtime), read("pending")
     pending = Pending([pending] if pending else [])
-    model._engine = Engine(assembly.options(settings), learner, state.placed(learner), pending)
+    options = assembly.options(problem, settings)
+    model._engine = Engine(options, learner, state.placed(learner), pending)

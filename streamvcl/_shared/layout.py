@@ -53,6 +53,12 @@ def join(matrices: list[Tensor]) -> Tensor:
     return torch.cat([matrix.flatten(-2) for matrix in matrices], -1)
 
 
+def padded(flat: Tensor, before: Layout, after: Layout) -> Tensor:
+    """With zeros for the new weights."""
+    blocks = zip(split(flat, before), after, strict=True)
+    return join([pad(matrix, block.rows, block.columns) for matrix, block in blocks])
+
+
 def pad(tensor: Tensor, *shape: int) -> Tensor:
     """Append zeros along each dimension, up to `shape`."""
     if tensor.shape == shape:

@@ -4,6 +4,7 @@ Both forms hold the same, and whatever reads them gives the same result for eith
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -106,6 +107,9 @@ def packed(x: Matrix) -> Matrix:
 
 def picked(x: Matrix, columns: np.ndarray) -> np.ndarray:
     """Some columns, as an array of float64. Those past its width are missing."""
+    if not isinstance(x, Sparse):
+        with suppress(IndexError):
+            return x.take(columns, 1).astype(float, copy=False)  # most calls, in short
     result, has = np.full((len(x), len(columns)), np.nan), columns < x.shape[1]
     if isinstance(x, Sparse):
         places = np.full(x.width, -1)
@@ -129,6 +133,17 @@ def with_width(x: Matrix, width: int) -> Matrix:
         return Sparse(x.starts, x.columns, x.values, width)
     kept = x.columns < width
     return Sparse(np.append(0, kept.cumsum())[x.starts], x.columns[kept], x.values[kept], width)
+
+
+def plus_columns(x: Sparse, columns: np.ndarray, values: np.ndarray) -> Sparse:
+    """With a value in each row for each of these columns, which it lacks."""
+    ends = np.repeat(x.starts[1:], len(columns))
+    return Sparse(
+        x.starts + len(columns) * np.arange(len(x) + 1),
+        np.insert(x.columns, ends, np.tile(columns, len(x))),
+        np.insert(x.values, ends, values.ravel()),
+        x.width,
+    )
 
 
 def stack(blocks: Sequence[Matrix]) -> Matrix:

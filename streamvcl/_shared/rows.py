@@ -36,23 +36,34 @@ class Rows:
     output: np.ndarray  # int64; the output that each row is about: its class, or a number's head
     w: np.ndarray  # float32 sample weights
     numbers: Any = None  # a regressor's targets, in float64 and their own units
+    counted: Any = None  # of kept rows: how much of each is in the encoder's target statistics
 
     def __len__(self) -> int:
         return len(self.output)
 
+    @property
+    def counts(self) -> np.ndarray:
+        """A heavy row is still one observation."""
+        return np.minimum(self.w, 1)
+
     def __getitem__(self, part: slice | np.ndarray) -> Self:
         numbers = None if self.numbers is None else self.numbers[part]
-        return type(self)(self.x[part], self.output[part], self.w[part], numbers)
+        counted = None if self.counted is None else self.counted[part]
+        return type(self)(self.x[part], self.output[part], self.w[part], numbers, counted)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Copy `parts` into one block. Older rows lack the newer features."""
         numbers = [part.numbers for part in parts if part.numbers is not None]
+        counted = None
+        if any(part.counted is not None for part in parts):
+            counted = np.concatenate([0 * p.w if p.counted is None else p.counted for p in parts])
         return cls(
             stack([part.x for part in parts]),
             np.concatenate([part.output for part in parts]),
             np.concatenate([part.w for part in parts]),
             np.concatenate(numbers) if numbers else None,
+            counted,
         )
 
     def spaced(self, most: int) -> Self:

@@ -90,7 +90,7 @@ def _as_given(features: int, known: Node, arrays: Arrays) -> Node:
 def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
     """The short-term adapter is switched off, and keeps its weights for the stream's next row.
 
-    The estimator is named, and each kind of column gets an encoder of its own.
+    The estimator is named, and each kind of column gets an encoder of its own. Inputs get a height.
     """
     sections = tree["fields"]
     for name in ("arguments", "settings"):
@@ -124,6 +124,10 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
         numeric["fields"]["sketch"] = sketch
         encoders = [numeric, _node("categories", sketch=sketch), _node("times")]
         fields["by_kind"] = {"kind": "tuple", "items": encoders}
+    for fields in _records(tree, "inputs"):
+        ones = f"ones like {fields['scales']['name']}"
+        arrays[ones] = np.ones(len(arrays[fields["scales"]["name"]]))
+        fields["heights"] = fields["upper_scales"] = {"kind": "array", "name": ones}
     return tree, arrays
 
 

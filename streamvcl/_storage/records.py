@@ -16,8 +16,10 @@ from streamvcl._features.columns import Columns
 from streamvcl._features.encoders.categories import CategoryEncoder
 from streamvcl._features.encoders.features import FeatureEncoder
 from streamvcl._features.encoders.inputs import Inputs
+from streamvcl._features.encoders.knots import QuantileSketch
 from streamvcl._features.encoders.numeric import NumericEncoder
 from streamvcl._features.encoders.sketch import FrequencySketch
+from streamvcl._features.encoders.statistics import Levels, TargetStatistics
 from streamvcl._features.encoders.times import TimeEncoder
 from streamvcl._features.heads import Heads
 from streamvcl._features.labels import Labels
@@ -34,10 +36,12 @@ from streamvcl._stream.adapter.numbers import NumberStacking, RecursiveStacking
 from streamvcl._stream.drift.concepts import DriftState, PooledModel, WarningPeriod
 from streamvcl._stream.drift.detector import DriftDetector, Moments
 from streamvcl._stream.state import History, State
+from streamvcl._variational.evidence import LearnedPrior
 from streamvcl._variational.likelihoods.categorical import Categorical
 from streamvcl._variational.likelihoods.gaussian import Gaussian
 from streamvcl._variational.likelihoods.noise import Noise
 from streamvcl._variational.likelihoods.scaler import TargetScaler
+from streamvcl._variational.likelihoods.temperature import Temperature
 from streamvcl._variational.networks.modules.examination import ModuleSpec
 from streamvcl._variational.parts.penalties import NoPenalty
 from streamvcl._variational.parts.rehearsal import NoReplay
@@ -84,7 +88,7 @@ RECORDS = {
     "labels": _record(Labels, "classes heads spare hidden"),
     "numbers": _record(Numbers, "heads"),
     "heads": _record(Heads, "declared outputs"),
-    "rows": _record(Rows, "x w numbers", output="y"),
+    "rows": _record(Rows, "x w numbers counted", output="y"),
     "sparse": _record(Sparse, "starts columns values width"),
     "findings": _record(
         ModuleSpec,
@@ -92,10 +96,13 @@ RECORDS = {
         "has_own_classes fan_ins minds_scale gathering changing trainable",
     ),
     # The encoders.
-    "coordinates": _record(FeatureEncoder, "inputs features zeros summary rows by_kind"),
-    "inputs": _record(Inputs, "slots shapes centres scales"),
+    "coordinates": _record(FeatureEncoder, "inputs features zeros summary rows by_kind statistics"),
+    "inputs": _record(Inputs, "slots shapes centres scales heights upper_scales"),
     "input-summary": _record(InputSummary, "width squared_norm is_sparse is_wide"),
-    "amounts": _record(NumericEncoder, "slots ages values shared_scale sketch"),
+    "amounts": _record(NumericEncoder, "slots ages values shared_scale sketch quantiles"),
+    "quantiles": _record(QuantileSketch, "points rows effective"),
+    "target-statistics": _record(TargetStatistics, "columns bounds rows moments"),
+    "levels": _record(Levels, "slot period values gone kept"),
     "categories": _record(CategoryEncoder, "sketch"),
     "times": _record(TimeEncoder),
     "tally": _record(FrequencySketch, "slots levels counts"),
@@ -125,13 +132,14 @@ RECORDS = {
     # What the variational learner has learned.
     "knowledge": _record(
         VariationalSnapshot,
-        "likelihood window refined chunk_weights updates rows seen buffers",
+        "likelihood window refined chunk_weights updates rows seen buffers prior",
         given="runtime",
         eigenbasis="frame",
         encoder="coordinates",
         buffer="memory",
         rows_since_eigenbasis="rows_since_frame",
     ),
+    "learned-prior": _record(LearnedPrior, "mean tau"),
     "memory": _record(ReplayBuffer, "rows groups keys totals"),
     "posterior": _record(Posterior, "mean", curvature="evidence"),
     "diagonal": _record(Diagonal, "values"),
@@ -140,7 +148,8 @@ RECORDS = {
     "basis": _record(Basis, "outputs inputs"),
     "block": _record(Block, "rows columns fan_in is_layer biases is_sparse"),
     # Its likelihoods.
-    "categorical": _record(Categorical, "heads absent rows", outputs="classes"),
+    "categorical": _record(Categorical, "heads absent rows temperature", outputs="classes"),
+    "temperature": _record(Temperature, "sharpness precision totals offsets"),
     "gaussian": _record(Gaussian, "noises", scalers="units"),
     "units": _record(
         TargetScaler, "centre scale noise reach rows excess sample extremes outliers mean"

@@ -19,10 +19,10 @@ def chunk_length(mean: int, seed: int, update: int) -> int:
     return int(rng.integers(mean - mean // 2, mean + mean // 2, endpoint=True))
 
 
-def default_chunk_size(weights: int, features: int, rows_learned: float) -> int:
+def default_chunk_size(weights: int, features: int, rows_learned: float, usual: int) -> int:
     """Short at first, so that the first rows are learned at once; then as the network's size."""
-    by_age = 4 + math.ceil(2 * math.sqrt(rows_learned) + rows_learned / 8)
-    by_size = min(max(weights // 48, 1024), 2048)
+    by_age = 4 + math.ceil(2 * math.sqrt(rows_learned) + usual * rows_learned / 8192)
+    by_size = min(max(weights // 48, usual), 2048)
     by_memory = max(2**24 // max(features, 1), 16)
     return min(by_age, by_size, by_memory)
 

@@ -105,10 +105,11 @@ class Engine:
 
     def _mean_length(self, state: State) -> int:
         given, background = self.options.chunk_size, state.drift.background
+        usual = self.options.usual_chunk_size
         youngest: Snapshot | None = background or state.snapshot
         if youngest is None:
-            return given or default_chunk_size(0, 0, 0)
-        mean = default_chunk_size(*youngest.extent, youngest.seen)
+            return given or default_chunk_size(0, 0, 0, usual)
+        mean = default_chunk_size(*youngest.extent, youngest.seen, usual)
         # A background model must learn within the warning period, however long the chunks are.
         return min(given or mean, mean) if background else given or mean
 

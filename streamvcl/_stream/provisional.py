@@ -61,7 +61,7 @@ class ProvisionalSchedule:
         outputs = max(snapshot.outputs, rows.output.max() + 1)
         surprises = snapshot.plug_in(rows, outputs).surprises(rows)
         surprises = np.minimum(surprises, MOST_SURPRISE) - ALLOWANCE
-        self.surprise = max(self.surprise + surprises @ np.minimum(rows.w, 1), 0)
+        self.surprise = max(self.surprise + surprises @ rows.counts, 0)
         self.tested = end
         if self.surprise > self.limit:  # it rises, so that a chunk's updates stay few
             self.surprise, self.limit, self.last_surprise = 0.0, self.limit + self.block, end

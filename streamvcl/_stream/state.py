@@ -21,6 +21,7 @@ class Options(NamedTuple):
     pool_rows: int  # the most of it that the model pool may hold
     detect_drift: bool
     half_life: float | None
+    usual_chunk_size: int  # of a small network, if none is given
 
 
 class History(NamedTuple):

@@ -1,6 +1,7 @@
 """Which rows each step of an update sees, with what weights, and how they reach the device."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -37,16 +38,30 @@ def draw(
         old = np.tile(np.arange(len(replayed)), (count, 1))
         old_weights = replayed.w[old]
     else:
-        # Evenly spaced points on the summed weights hit each row as often as it deserves, +-1.
-        edges = np.cumsum(replayed.w, dtype=float)
-        points = (np.arange(count * replay_size) + rng.random()) * edges[-1] / (count * replay_size)
-        old = rng.permutation(np.searchsorted(edges[:-1], points)).reshape(count, replay_size)
-        old_weights = np.full(old.shape, edges[-1] / replay_size)
+        places, total = _systematic(replayed.w, count * replay_size, rng)
+        old = rng.permutation(places).reshape(count, replay_size)
+        old_weights = np.full(old.shape, total / replay_size)
 
     return Batches(
         np.hstack([new, len(chunk) + old]),
         np.hstack([chunk.w[new] * (len(chunk) / size), old_weights], dtype=np.float32),
     )
+
+
+def resampled(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
+    """At most so many rows, which stand for all of them."""
+    if len(rows) <= count:
+        return rows
+    places, total = _systematic(rows.w, count, rng)
+    places, times = np.unique(places, return_counts=True)
+    return replace(rows[places], w=(times * total / count).astype(np.float32))
+
+
+def _systematic(w: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Evenly spaced points on the summed weights hit each row as often as it deserves, +-1."""
+    edges = np.cumsum(w, dtype=float)
+    points = (np.arange(count) + rng.random()) * edges[-1] / count
+    return np.searchsorted(edges[:-1], points), edges[-1]
 
 
 class Feed:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamvcl._shared.layout import InputSummary
 from streamvcl._shared.matrices import Matrix
-from streamvcl._shared.rows import Kind
+from streamvcl._shared.rows import Kind, Rows
 
 
 class Encoder(Protocol):
@@ -20,8 +20,17 @@ class Encoder(Protocol):
     def grown(self, x: Matrix, kinds: Sequence[Kind]) -> Self:
         """With the inputs that a chunk calls for, given the kind of each slot."""
 
-    def read(self, x: Matrix) -> tuple[Matrix, np.ndarray]:
-        """The rows' inputs, and their distance embeddings, by which rows are compared."""
+    def counted(self, chunk: Rows, gone: Rows, kept: Rows) -> Self:
+        """With a learned chunk's targets, given the rows now kept and those that no longer are."""
+
+    def discounted(self, share: float) -> Self:
+        """As if it had counted only this share of the targets."""
+
+    def read(self, x: Matrix, rows: Rows | None = None) -> tuple[Matrix, np.ndarray]:
+        """The rows' inputs, and their distance embeddings, by which rows are compared.
+
+        If `x` belongs to kept `rows`, their inputs leave their own targets out.
+        """
 
     @property
     def features(self) -> int:

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 
 from streamvcl._shared.devices import moved
-from streamvcl._shared.layout import Layout, size, split
+from streamvcl._shared.layout import Layout, padded, size, split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._shared.rows import Kind, Rows
 from streamvcl._variational import diagnostics
+from streamvcl._variational.batches import resampled
 from streamvcl._variational.encoder import Encoder
+from streamvcl._variational.evidence import LearnedPrior
 from streamvcl._variational.likelihoods.base import Kept, Likelihood
 from streamvcl._variational.likelihoods.categorical import Categorical
 from streamvcl._variational.networks.network import Network
@@ -23,7 +25,7 @@ from streamvcl._variational.parts.composition import Composition
 from streamvcl._variational.parts.rehearsal import ReplayPlan
 from streamvcl._variational.posteriors.anchor import Anchor, merge
 from streamvcl._variational.posteriors.posterior import Eigenbasis, Posterior
-from streamvcl._variational.replay import Policy
+from streamvcl._variational.replay import Policy, evicted
 from streamvcl._variational.snapshot import Runtime, VariationalSnapshot
 from streamvcl._variational.solvers import PaperSolver, Solver
 from streamvcl._variational.update import update
@@ -48,6 +50,7 @@ class VariationalLearner:
     is_background: bool = False
 
     def learn(self, last: VariationalSnapshot | None, chunk: Rows) -> VariationalSnapshot:
+        chunk = replace(chunk, counted=None)  # an inherited row was another snapshot's
         t = last.updates + 1 if last else 1
         rng = rng_for(self.seed, Purpose.UPDATE, t)
         with self.network.context(int(rng.integers(2**63))):
@@ -66,6 +69,14 @@ class VariationalLearner:
         """Merge the window, choose the rows, fit them, and roll the window."""
         penalty, rehearsal = self.composition.penalty, self.composition.rehearsal
         prior = self.composition.family.prior_precision(last.layout)
+        if last.prior and last.eigenbasis_is_due:
+            basis = Eigenbasis.of(last.window[0].curvature, last.layout)
+            learned, window = last.prior.updated(
+                last.window, basis, prior, penalty.weight, last.rows
+            )
+            last = replace(
+                last, prior=learned, window=window, eigenbasis=basis, rows_since_eigenbasis=0
+            )
         reused = None if last.eigenbasis_is_due else last.eigenbasis
         c = penalty.coefficients(len(last.window))
         anchor = merge(last.window[: len(c)], c, prior, last.layout, reused)
@@ -78,11 +89,16 @@ class VariationalLearner:
             held_to = merge([posterior], [1.0], prior, last.layout)
             refined = self._fit(ReplayPlan(plan.coreset), held_to, last, rng)
 
+        encoder, buffer = last.encoder, plan.buffer
+        if not self.heads:  # one task's targets would change another's inputs
+            gone = evicted(last.buffer, chunk, keys, buffer) if buffer else chunk
+            encoder = encoder.counted(chunk, gone, buffer.rows if buffer else chunk[:0])
         return replace(
             last,
+            encoder=encoder,
             window=(posterior, *penalty.older(anchor)),
             eigenbasis=anchor.eigenbasis,
-            buffer=plan.buffer,
+            buffer=buffer and buffer.counted(),
             refined=refined,
             buffers=self.network.buffers,
             chunk_weights=plan.chunk_weights,
@@ -95,7 +111,14 @@ class VariationalLearner:
     def _fit(
         self, plan: ReplayPlan, anchor: Anchor, last: VariationalSnapshot, rng: np.random.Generator
     ) -> Posterior:
-        chunk, replayed, augment = plan.rows, plan.replayed, self.augment
+        chunk, replayed, augment, solver = plan.rows, plan.replayed, self.augment, self.solver
+        if isinstance(solver, Solver):
+            novelty = self._novelty(last, chunk) if replayed or self.is_background else 0.0
+            solver = solver._suited(novelty, plan.emphasis)
+            if replayed and last.encoder.summary.width > last.features:
+                # Such inputs are costly, so only the rows that will be drawn get them.
+                drawn = solver._steps(len(chunk)) * solver.replay_batch_size + len(chunk) // 4
+                replayed = resampled(replayed, drawn, rng)
         if augment is None:
             chunk = _encoded(chunk, last.encoder)
             replayed = replayed and _encoded(replayed, last.encoder)
@@ -105,13 +128,12 @@ class VariationalLearner:
             chunk=chunk,
             replayed=replayed or chunk[:0],
             anchor=anchor,
-            composition=self.composition,
+            composition=self.composition.at(last.prior.tau) if last.prior else self.composition,
             varied=augment and (lambda x, seed: last.encoder.read(augment(x, seed))[0]),
         )
-        if isinstance(self.solver, PaperSolver):
-            return paper_update(objective, self.solver, rng, t=last.updates + 1)
-        novelty = self._novelty(last, plan.rows) if plan.replayed or self.is_background else 0.0
-        return update(objective, self.solver.emphasising(plan.emphasis), rng, novelty=novelty)
+        if isinstance(solver, PaperSolver):
+            return paper_update(objective, solver, rng, t=last.updates + 1)
+        return update(objective, solver, rng)
 
     def totals(self, last: VariationalSnapshot) -> np.ndarray | None:
         """A reservoir keeps count of them."""
@@ -172,8 +194,10 @@ class VariationalLearner:
         mean = self._first_weights(layout)
         curvature = tuple(self.composition.family.zero_curvature(block, mean) for block in layout)
         window, eigenbasis = (Posterior(mean, curvature),), Eigenbasis.identity(layout)
+        penalty = self.composition.penalty
+        prior = LearnedPrior(mean, penalty.weight) if penalty.is_learned and not features else None
         return self.placed(
-            VariationalSnapshot(self.runtime, likelihood, window, eigenbasis, encoder)
+            VariationalSnapshot(self.runtime, likelihood, window, eigenbasis, encoder, prior=prior)
         )
 
     def _grown(self, last: VariationalSnapshot, chunk: Rows) -> VariationalSnapshot:
@@ -186,18 +210,23 @@ class VariationalLearner:
         if layout == last.layout:
             return last
         window = tuple(posterior.grown(last.layout, layout) for posterior in last.window)
+        means, prior = [posterior.mean for posterior in window], last.prior
+        if prior:
+            prior = prior._replace(mean=padded(prior.mean, last.layout, layout))
+            means.append(prior.mean)
         if len(layout) > 1 and (units := last.layout[0].rows) < layout[0].rows:
             first = split(self._first_weights(layout), layout)[0]
-            for posterior in window:  # new units must differ, or they would all learn the same
-                split(posterior.mean, layout)[0][units:] = first[units:]
-        return self.placed(replace(last, window=window, eigenbasis=last.eigenbasis.grown(layout)))
+            for mean in means:  # new units must differ, or they would all learn the same
+                split(mean, layout)[0][units:] = first[units:]
+        eigenbasis = last.eigenbasis.grown(layout)
+        return self.placed(replace(last, window=window, eigenbasis=eigenbasis, prior=prior))
 
     def _first_weights(self, layout: Layout) -> torch.Tensor:
         return self.network.first_weights(layout, rng_for(self.seed, Purpose.FIRST_WEIGHTS, 0))
 
 
 def _encoded(rows: Rows, encoder: Encoder) -> Rows:
-    return replace(rows, x=encoder.read(rows.x)[0])
+    return replace(rows, x=encoder.read(rows.x, rows)[0])
 
 
 def _adapted(

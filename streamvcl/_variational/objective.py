@@ -62,7 +62,7 @@ class DataTerm:
         """Turn the inputs once, if that costs less than to turn the first layer twice a step."""
         outputs, inputs = self.bases[0]
         can_turn = self.objective.network.starts_with_product and not self.objective.varied
-        is_cheaper = len(self.objective.chunk) <= 2 * steps * self.layout[0].rows
+        is_cheaper = len(self.y) <= 2 * steps * self.layout[0].rows
         if can_turn and is_cheaper and inputs is not None:
             self.x.turn(inputs)
             self.bases[0] = Basis(outputs)

@@ -30,8 +30,13 @@ class ReplayBuffer(NamedTuple):
         stay = self.keys < share
         if not stay.any():
             return None
-        keys, totals = self.keys[stay] / share, self.totals * share
-        return type(self)(self.rows[stay], self.groups[stay], keys, totals)
+        rows, keys, totals = self.rows[stay], self.keys[stay] / share, self.totals * share
+        rows = rows if rows.counted is None else replace(rows, counted=share * rows.counted)
+        return type(self)(rows, self.groups[stay], keys, totals)
+
+    def counted(self) -> Self:
+        """Once its rows are in the target statistics."""
+        return self._replace(rows=replace(self.rows, counted=self.rows.counts))
 
     def only(self, part: np.ndarray) -> Self | None:
         """Some of the rows, which go on standing for all that their groups were offered."""

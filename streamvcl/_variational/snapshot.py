@@ -15,6 +15,7 @@ from streamvcl._shared.predictive import Predictive
 from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._shared.rows import NO_ROWS, Rows
 from streamvcl._variational.encoder import Encoder
+from streamvcl._variational.evidence import LearnedPrior
 from streamvcl._variational.likelihoods.base import Likelihood, Outputs
 from streamvcl._variational.networks.network import Ensemble, Network
 from streamvcl._variational.networks.perceptron import compress
@@ -55,6 +56,7 @@ class VariationalSnapshot:
     rows_since_eigenbasis: int = 0
     seen: int = 0  # how many it has learned, however far they have faded
     buffers: tuple[torch.Tensor, ...] = ()  # a module's, such as its normalisation statistics
+    prior: LearnedPrior | None = None  # or else the penalty has a fixed weight
 
     def predict(self, x: Matrix, outputs: int) -> Predictive:
         """From networks that are drawn once."""
@@ -70,7 +72,7 @@ class VariationalSnapshot:
         )
 
     def tested(self, rows: Rows) -> Outputs:
-        return self.sampled(*self.encoder.read(rows.x))
+        return self.sampled(*self.encoder.read(rows.x, rows))
 
     def with_hidden(self, inputs: Matrix, singly: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The mean network's last hidden layer, thinned if it is wide, and its outputs."""
@@ -125,6 +127,7 @@ class VariationalSnapshot:
         return replace(
             self,
             window=tuple(posterior.discounted(share) for posterior in self.window),
+            encoder=self.encoder.discounted(share),
             buffer=self.buffer and self.buffer.thinned(share),
             chunk_weights=tuple(share * weight for weight in self.chunk_weights),
             rows=share * self.rows,
@@ -138,7 +141,7 @@ class VariationalSnapshot:
         return replace(self, buffer=self.buffer and self.buffer.balanced(rows))
 
     def to(self, device: torch.device) -> Self:
-        names = "likelihood", "window", "eigenbasis", "refined", "buffers"
+        names = "likelihood", "window", "eigenbasis", "refined", "buffers", "prior"
         return replace(self, **{name: moved(getattr(self, name), device) for name in names})
 
     @cached_property

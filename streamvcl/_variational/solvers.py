@@ -1,5 +1,6 @@
 """The effort spent on each chunk."""
 
+import math
 from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -7,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from streamvcl._shared.config import Config
 
 MOST = 10**7  # each step's rows are drawn beforehand, and more could not be held
+NOVEL_EFFORT = 15  # times the fewest steps, added for rows that are all new: the mean has far to go
 
 
 class BatchSizes(Config):
@@ -42,10 +44,18 @@ class Solver(BatchSizes):
     learning_rate: PositiveFloat | None = None
     cuda_graph: bool = False
 
-    def emphasising(self, factor: float) -> Self:
-        """For replayed rows that weigh so many times as much as usual, and so need more draws."""
-        rows = min(int(factor * self.replay_batch_size), self.batch_size)
-        return self.model_copy(update={"replay_batch_size": max(rows, self.replay_batch_size)})
+    def _suited(self, novelty: float, emphasis: float) -> Self:
+        """With more steps for novel rows, and more draws for replayed ones that weigh more."""
+        more = round(novelty * (NOVEL_EFFORT * min(self.min_steps, Solver().min_steps)))
+        rows = max(
+            min(int(emphasis * self.replay_batch_size), self.batch_size), self.replay_batch_size
+        )
+        return self.model_copy(
+            update={"min_steps": self.min_steps + more, "replay_batch_size": rows}
+        )
+
+    def _steps(self, rows: int) -> int:
+        return max(math.ceil(self.epochs * max(rows / self.batch_size, 1)), self.min_steps)
 
 
 class PaperSolver(BatchSizes):

@@ -20,19 +20,14 @@ from streamvcl._variational.posteriors.posterior import Posterior
 from streamvcl._variational.solvers import Solver
 
 RATE = 0.12  # over sqrt(fan-in), unless the solver gives a rate
-NOVEL_EFFORT = 15  # times the fewest steps, added for rows that are all new: the mean has far to go
 BACK_OFFS = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 TOLERATED_RISE = 0.1  # noise alone may worsen the objective by this share, plus as many nats
 
 
-def update(
-    objective: Objective, solver: Solver, rng: np.random.Generator, *, novelty: float = 0.0
-) -> Posterior:
+def update(objective: Objective, solver: Solver, rng: np.random.Generator) -> Posterior:
     """Fit the mean, at lower rates while it diverges, then measure the precision at a sample."""
     anchor = objective.anchor
-    more = NOVEL_EFFORT * min(solver.min_steps, Solver().min_steps)
-    fewest = solver.min_steps + round(novelty * more)
-    fit = Fit(objective, solver.model_copy(update={"min_steps": fewest}), rng)
+    fit = Fit(objective, solver, rng)
     before = float(fit.value(anchor.origin, torch.zeros_like(anchor.origin)))
     for back_off in BACK_OFFS:
         move = fit.descend(back_off)
@@ -50,8 +45,7 @@ class Fit:
     def __init__(self, objective: Objective, solver: Solver, rng: np.random.Generator) -> None:
         self.anchor, self.solver, self.rng = objective.anchor, solver, rng
         self.data = data = DataTerm(objective, solver, rng)
-        epoch = max(len(objective.chunk) / solver.batch_size, 1)
-        self.steps = max(math.ceil(solver.epochs * epoch), solver.min_steps)
+        self.steps = solver._steps(len(objective.chunk))
         data.prepare_for(self.steps)
 
         family, penalty = objective.composition.family, objective.composition.penalty

@@ -38,10 +38,12 @@ def test_the_built_in_network_is_exported_with_its_reading_of_raw_rows(estimator
     model = small(estimator, chunk_size=100, categorical=["code"], **AT_THE_MEAN)
     model.learn_many(table[:600], y[:600] if estimator is ContinualClassifier else 90 * y[:600] + 7)
     shapes = {*snapshot(model).encoder.inputs.shapes}
-    assert shapes >= {inputs.SOFT, inputs.STEP, inputs.CYCLE, inputs.LEVEL, inputs.GAP}
+    assert shapes >= {inputs.SOFT, inputs.TENT, inputs.CYCLE, inputs.LEVEL, inputs.GAP}
+    assert len(snapshot(model).encoder.statistics.columns) == 5
 
     table = table[600:].copy()
     table.loc[600, ["count", "gappy", "amount"]] = np.nan, 0, 1e30
+    table.loc[601, ["colour", "code", "when"]] = "new", np.nan, pd.NaT
     numbers = table.assign(
         when=(table["when"] - datetime(1970, 1, 1)).dt.total_seconds(),
         colour=[2**32 + zlib.crc32(word.casefold().encode()) + 0.5 for word in table["colour"]],

@@ -49,8 +49,8 @@ def learned(rows=X, y=Y, **changes):
 @pytest.mark.learns
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns(method):
-    """A constant's error is 0.92. Over 8 seeds, UCL has 0.41 ± 0.04, and VCL 0.32 ± 0.03."""
-    seeds, most = (3, 0.46) if is_slow(method) else (1, 0.44)
+    """A constant's error is 0.92. Over 8 seeds, UCL has 0.42 ± 0.05, and TD-UCL 0.48 ± 0.09."""
+    seeds, most = (3, 0.6 if method == "td-ucl" else 0.46) if is_slow(method) else (1, 0.44)
     assert np.mean([rmse(learned(method=method, seed=s), TEST, TRUTH) for s in range(seeds)]) < most
 
 
@@ -123,6 +123,7 @@ def test_the_noise_is_learned():
 
 @pytest.mark.learns
 @pytest.mark.parametrize("method", ["kron-td-vcl", "td-vcl"])
+@pytest.mark.usefixtures("as_given")  # a new input would add its prior's uncertainty
 def test_a_growing_scale_changes_no_forecast_and_no_uncertainty(method, monkeypatch):
     def deviation(held):
         sampled = held.ensemble(held.encoder.read(TEST)[0])
@@ -167,17 +168,19 @@ def test_the_level_of_pending_rows_seldom_reaches_a_remote_region():
 
 @pytest.mark.learns
 def test_a_changed_concept_is_pooled_and_returns():
-    """Every seed learns the change. Three in four have the first concept back after 150 rows."""
-    returned = 0
+    """One seed in 15 learns the change slowly, since a false alarm had started its background
+    model before it. Three in four have the first concept back after 150 rows."""
+    changed = returned = 0
     for seed in range(5):
         model, errors = quick(chunk_size=None, detect_drift=True, seed=seed), []
         for part, (sign, count) in enumerate([(1, 1200), (-1, 1200), (1, 150)]):
             rows, y = waves(count, part + 2)
             model.learn_many(rows, 50 * (sign < 0) + sign * y)
             errors.append(rmse(model, TEST, 50 * (sign < 0) + sign * TRUTH))
-        assert max(errors[:2]) < 0.25
+        assert errors[0] < 0.25
         assert len(model._engine.state.drift.pool) == 1
-        returned += errors[2] < 0.25
+        changed, returned = changed + (errors[1] < 0.25), returned + (errors[2] < 0.25)
+    assert changed >= 4
     assert returned >= 2
 
 

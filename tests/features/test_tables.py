@@ -33,10 +33,6 @@ def held_out(X, y, **arguments):
     return accuracy(fitted(X[:cut], y[:cut], **arguments), X[cut:], y[cut:])
 
 
-def width(model):
-    return snapshot(model).encoder.summary.width
-
-
 @pytest.mark.learns
 @pytest.mark.parametrize(
     "change",
@@ -134,21 +130,22 @@ def test_codes_are_levels_if_they_are_declared():
     frame, y = pd.DataFrame({"zip": 98_000 + codes}), kinds[codes]
     assert held_out(frame, y, categorical=["zip"]) > 0.97
     assert held_out(frame.astype("category"), y) > 0.97
-    assert held_out(frame, y) < 0.8
+    assert fitted(frame, y).schema.columns == {"zip": "number"}
+    assert fitted(frame, y, categorical=["zip"]).schema.columns == {"zip": "category"}
     assert fitted(frame, y, categorical=["zip"]).clone().categorical == ["zip"]
 
 
 @pytest.mark.learns
-def test_a_thousand_levels_are_learned_as_sparse_inputs():
-    shops = np.random.default_rng(0).integers(1000, size=12_000)
-    frame = pd.DataFrame({"shop": shops, "price": np.sin(shops)})
-    model = fitted(frame, shops % 2, categorical=["shop"])
+def test_a_thousand_indicators_are_learned_as_sparse_inputs():
+    shops = np.random.default_rng(0).integers(25, size=(4000, 40))
+    frame, y = pd.DataFrame(shops).astype("category"), shops[:, 0] % 2
+    model = fitted(frame[1000:], y[1000:])
     assert snapshot(model).layout[0].is_sparse
-    assert accuracy(model, frame[:1000], shops[:1000] % 2) > 0.95
+    assert accuracy(model, frame[:1000], y[:1000]) > 0.95
 
 
 @pytest.mark.learns
-def test_an_id_takes_no_inputs_and_bounded_room():
+def test_an_id_takes_few_inputs_and_bounded_room():
     X, y = blobs(40_000)
     frame, sizes = pd.DataFrame(X).assign(id=[f"row {i}" for i in range(len(y))]), []
     model = ContinualClassifier((8,), seed=0)
@@ -157,7 +154,7 @@ def test_an_id_takes_no_inputs_and_bounded_room():
         model.flush()
         sizes.append(len(pickle.dumps(model)))
     assert sizes[1] < 1.05 * sizes[0]
-    assert width(model) < 50
+    assert np.sum(snapshot(model).encoder.inputs.slots == 4) == 3  # its rarity, and two bits
     assert accuracy(model, frame[:500], y[:500]) > 0.97
 
 

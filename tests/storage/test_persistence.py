@@ -90,8 +90,9 @@ def test_a_record_that_the_format_lacks_is_refused_rather_than_flattened(monkeyp
 def test_renaming_a_field_leaves_the_format_alone(monkeypatch):
     rows = trained()._engine.pending.joined()
     document = tree.to_document({"rows": rows})
-    renamed = dataclasses.make_dataclass("Examples", ["weights", "inputs", "targets", "values"])
-    record = Record(renamed, {"x": "inputs", "w": "weights", "numbers": "values", "y": "targets"})
+    names = {"x": "inputs", "w": "weights", "numbers": "values", "counted": "seen", "y": "targets"}
+    renamed = dataclasses.make_dataclass("Examples", names.values())
+    record = Record(renamed, names)
     monkeypatch.setitem(RECORDS, "rows", record)
     examples = tree.read_section(document, "rows")
     assert np.array_equal(examples.inputs, rows.x)

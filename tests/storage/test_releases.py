@@ -141,7 +141,7 @@ def test_migrated_settings_are_those_of_a_new_model(name):
     if new.method == "kron-td-vcl":  # it keeps the tau that was the default
         new = new.clone({"method": methods.KronTDVCL(tau=0.03)})
     assert repr(old._checked_settings) == repr(new._checked_settings)
-    assert old._engine.learner.likelihood == new._engine.learner.likelihood
+    assert repr(old._engine.learner.likelihood) == repr(new._engine.learner.likelihood)
 
 
 def opened_2(name, form):

@@ -62,13 +62,14 @@ def test_sorted_numbers_cost_little_error_and_no_coverage(seed, sign):
 
 
 def test_batches_that_end_with_their_positives_keep_the_base_rate():
-    model, rates = ContinualClassifier(seed=0), []
+    models, rates = [ContinualClassifier(seed=seed) for seed in range(3)], []
     for day in range(10):
         X, y = noisy(1000, day)
         y = y + np.random.default_rng(day + 50).normal(0, 3, 1000) > 7.9  # a twentieth
         order = np.argsort(y, kind="stable")
-        model.learn_many(X[order], y[order])
-        rates.append(model.predict_proba(noisy(2000, 99)[0])[:, 1].mean())
+        for model in models:
+            model.learn_many(X[order], y[order])
+        rates.append(np.mean([model.predict_proba(noisy(2000, 99)[0])[:, 1] for model in models]))
     assert rates[2:] == pytest.approx([0.05] * 8, abs=0.015)
 
 

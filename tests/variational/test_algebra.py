@@ -200,7 +200,7 @@ def test_adam_is_torchs():
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize("method", [methods.TDVCL(n=4), methods.KronTDVCL(n=4)])
+@pytest.mark.parametrize("method", [methods.TDVCL(n=4), methods.KronTDVCL(n=4, tau=0.05)])
 @pytest.mark.usefixtures("as_given")
 def test_slot_k_holds_the_posterior_of_k_updates_ago(method):
     model, history = small(method=method, chunk_size=1000), []

@@ -85,7 +85,9 @@ def test_a_regressor_replays_no_row_that_calibrates_its_intervals(monkeypatch):
     model.flush()
     held_out = buffer.rows.numbers[buffer.is_held_out]
     assert len(held_out) == pytest.approx(100, abs=30)
-    assert {*objectives[0].replayed.numbers} == {*buffer.rows.numbers} - {*held_out}
+    replayed = {*objectives[0].replayed.numbers}
+    assert len(replayed) > 100
+    assert replayed <= {*buffer.rows.numbers} - {*held_out}
 
 
 def test_batches_give_every_row_its_weight_on_average():

@@ -150,12 +150,12 @@ def test_a_column_that_never_stops_moving_gets_a_bounded_number_of_inputs():
         np.random.default_rng(0),
         [],
     )
-    for stage in range(16):
+    for stage in range(30):
         model.learn_many(1e4 * stage + rng.random((2500, 1)), rng.integers(2, size=2500))
         model.flush()
         sizes.append(len(pickle.dumps(model)))
-    assert snapshot(model).encoder.summary.width == 4 + 10  # scales and steps
-    assert sizes[-1] < 1.05 * sizes[7]
+    assert snapshot(model).encoder.summary.width == 3 * 16  # itself, and its tents
+    assert sizes[-1] < 1.05 * sizes[22]
 
 
 @pytest.mark.exhaustive

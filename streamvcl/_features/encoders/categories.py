@@ -1,4 +1,4 @@
-"""Inputs for categories: one-hot, for the levels that come often enough."""
+"""Inputs for categories: target statistics, and an indicator for each of the commonest levels."""
 
 from typing import NamedTuple, Self
 
@@ -7,9 +7,10 @@ import numpy as np
 from streamvcl._features.encoders.column import Chunk
 from streamvcl._features.encoders.inputs import LEVEL, Inputs
 from streamvcl._features.encoders.sketch import FrequencySketch
+from streamvcl._features.encoders.statistics import asked
 from streamvcl._shared import matrices
 
-PRICE = 1.5  # in rows, at first: a level must come twice
+PRICE, DOUBLING = 2.5, 16  # of an indicator: a level must come three times, at first
 
 
 class CategoryEncoder(NamedTuple):
@@ -25,7 +26,6 @@ class CategoryEncoder(NamedTuple):
         is_owned = np.isin(sketch.keys, owned.slots + 1j * owned.centres)
         sketch = sketch.where(is_own[sketch.slots] & ~is_owned)
         given = np.bincount(owned.slots, minlength=len(is_own))
-        rest, earned = sketch.admitted(PRICE, sketch.slots, given)
-        return type(self)(rest), Inputs.join(
-            [inputs, Inputs.of(earned.slots, LEVEL, earned.levels)]
-        )
+        rest, earned = sketch.admitted(PRICE, DOUBLING, sketch.slots, given)
+        inputs = Inputs.join([inputs, Inputs.of(earned.slots, LEVEL, earned.levels)])
+        return type(self)(rest), asked(inputs, np.flatnonzero(is_own & chunk.is_regular))

@@ -2,7 +2,7 @@
 
 An input never changes its meaning once it has settled, in its feature's first rows. When the data
 outgrow the inputs, more are appended, with weights that start at 0. Rows are held raw, so a
-replayed one has the newer inputs too.
+replayed one has the newer inputs too. A target statistic keeps its meaning, and grows more exact.
 """
 
 from collections.abc import Sequence
@@ -25,11 +25,12 @@ from streamvcl._features.encoders.inputs import (
     evaluate_sparsely,
 )
 from streamvcl._features.encoders.numeric import MANY, YOUTH, NumericEncoder
+from streamvcl._features.encoders.statistics import TargetStatistics
 from streamvcl._features.encoders.times import TimeEncoder
 from streamvcl._shared import matrices
 from streamvcl._shared.layout import InputSummary
 from streamvcl._shared.matrices import Matrix, Sparse
-from streamvcl._shared.rows import Kind, resized
+from streamvcl._shared.rows import Kind, Rows, resized
 
 FOLDS = 256  # columns in the embedding of a sparse row
 GAPPY = 0.02  # the share of rows that must lack a feature of the shared scale, for an indicator
@@ -52,6 +53,7 @@ class FeatureEncoder:
     rows: int = 0
     by_kind: tuple[ColumnEncoder, ...] = ENCODERS
     zeros: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))  # of each feature
+    statistics: TargetStatistics = TargetStatistics()  # noqa: RUF009
 
     @classmethod
     def as_given(cls, slots: int) -> Self:
@@ -61,7 +63,7 @@ class FeatureEncoder:
     def embedding_width(self) -> int:
         return FOLDS if self.summary.is_sparse else self.features
 
-    def read(self, x: Matrix) -> tuple[Matrix, np.ndarray]:
+    def read(self, x: Matrix, rows: Rows | None = None) -> tuple[Matrix, np.ndarray]:
         """An embedding has one number for each feature. Both are float32, and NaN stands for 0."""
         if (scale := self._only_scale) is not None:
             x = matrices.dense(matrices.with_width(x, self.features))
@@ -70,10 +72,27 @@ class FeatureEncoder:
         raw, (width, _, is_sparse, _) = matrices.lines(x, float), self.summary
         embeddings = np.zeros((len(x), self.embedding_width), np.float32)
         if is_sparse:
-            return Sparse(*evaluate_sparsely(raw, self.lookup, embeddings), width), embeddings
+            sparse = Sparse(*evaluate_sparsely(raw, self.lookup, embeddings), width)
+            return self._with_statistics(sparse, x, rows), embeddings
         inputs = np.zeros((len(x), width), np.float32)
         evaluate(raw, self.lookup, inputs, embeddings)
+        if self.statistics.columns:
+            self.statistics.fill(inputs, self.places_of_statistics, x, self.aliases, rows)
         return inputs, embeddings
+
+    def _with_statistics(self, inputs: Sparse, x: Matrix, rows: Rows | None) -> Sparse:
+        if not (places := self.places_of_statistics).size:
+            return inputs
+        values = np.zeros((len(x), places.size), np.float32)
+        in_turn = np.arange(places.size).reshape(places.shape)
+        self.statistics.fill(values, in_turn, x, self.aliases, rows)
+        return matrices.plus_columns(inputs, places[places >= 0], values[:, places.ravel() >= 0])
+
+    def counted(self, chunk: Rows, gone: Rows, kept: Rows) -> Self:
+        return replace(self, statistics=self.statistics.counted(chunk, gone, kept))
+
+    def discounted(self, share: float) -> Self:
+        return replace(self, statistics=self.statistics.discounted(share))
 
     def grown(self, x: Matrix, kinds: Sequence[Kind]) -> Self:
         slots = max(self.features, x.shape[1])
@@ -90,6 +109,7 @@ class FeatureEncoder:
             by_kind.append(encoder)
         numbers = np.flatnonzero(is_new & (of_slots == Kind.NUMBER))
         inputs = Inputs.join([inputs, _gaps(inputs, x, counts, is_regular, numbers, is_sparse)])
+        statistics, inputs = self.statistics.grown(inputs)
 
         summary = self.summary._replace(
             width=len(inputs.slots),
@@ -100,7 +120,8 @@ class FeatureEncoder:
         if (inputs.shapes != PLAIN).any():
             _, columns, values = matrices.cells(x)
             zeros += np.bincount(columns[values == 0], minlength=slots)
-        grown = type(self)(inputs, slots, summary, self.rows + len(x), tuple(by_kind), zeros)
+        rows = self.rows + len(x)
+        grown = type(self)(inputs, slots, summary, rows, tuple(by_kind), zeros, statistics)
         if self.rows < TYPICAL_ROWS or summary.width > self.summary.width:
             return grown._measured(x, past=min(max(self.rows - YOUTH, 0), TYPICAL_ROWS))
         return grown
@@ -117,15 +138,23 @@ class FeatureEncoder:
     @cached_property
     def _only_scale(self) -> float | None:
         """If each input is just its feature over this, as with pixels."""
-        slots, shapes, _, scales = self.inputs
+        slots, shapes, _, scales, *_ = self.inputs
         is_plain = np.array_equal(slots, np.arange(self.features)) and (shapes == PLAIN).all()
         if self.summary.is_sparse or not is_plain or len(set(scales)) > 1:
             return None
         return float(scales[0]) if self.features else 1.0
 
     @cached_property
+    def aliases(self) -> np.ndarray:
+        return self.inputs.aliases(resized(self.zeros, self.features) / max(self.rows, 1))
+
+    @cached_property
     def lookup(self) -> Lookup:
-        return self.inputs.lookup(resized(self.zeros, self.features) / max(self.rows, 1))
+        return self.inputs.lookup(*self.aliases)
+
+    @cached_property
+    def places_of_statistics(self) -> np.ndarray:
+        return self.statistics.places(self.inputs)
 
 
 def _squared_norms(rows: np.ndarray) -> np.ndarray:

@@ -1,10 +1,8 @@
-"""Statistics of each column of a sample. Columns are sorted, with what is missing last."""
+"""Statistics of each column of a sample. Most want it sorted, with what is missing last."""
 
 import numpy as np
-from scipy.special import ndtri
 
 CLIPPED_AT = 3  # spreads from the median
-SLOW = 0.1  # deviations a row
 
 
 def quantile(ascending: np.ndarray, share: float) -> np.ndarray:
@@ -29,15 +27,10 @@ def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return median + shift, np.maximum(deviation, width / CLIPPED_AT)
 
 
-def is_slow(latest: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Whether each column creeps, as a clock does. Its values so far then understate its range,
-    and steps would only let the network memorise stretches of time."""
-    moves = np.abs(np.diff(latest, axis=0))
-    return np.nansum(moves, 0) / moments(values)[1] < SLOW * np.sum(moves == moves, 0)
-
-
-def is_bell_shaped(ascending: np.ndarray) -> bool:
-    """By the Shapiro-Francia statistic. Steps on such a column mostly fit noise."""
-    normal = ndtri((np.arange(len(ascending)) + 0.625) / (len(ascending) + 0.25))
-    fit = np.corrcoef(normal, ascending / np.ptp(ascending))[0, 1] ** 2
-    return bool(1 - fit < 0.01 + 3 / len(ascending))
+def effective_size(series: np.ndarray) -> float:
+    """Its length times 1 less the autocorrelation of its ranks, by von Neumann's ratio."""
+    series = series[~np.isnan(series)]
+    ranks = np.searchsorted(np.sort(series), series)
+    if not ranks.any():
+        return 1.0
+    return len(series) * min(float(np.mean(np.diff(ranks) ** 2) / (2 * ranks.var())), 1)

@@ -45,8 +45,9 @@ def finer(inputs: Inputs, x: Matrix) -> Inputs:
         return Inputs()
     _, slots, values = matrices.cells(x[:: len(x) // CHECKED_ROWS])
     scale = _scale_of(values[np.isin(slots, shared.slots)])
-    is_lost = scale is not None and scale < scales[0] / LOST
-    return Inputs.of(np.unique(shared.slots), PLAIN, 0, scale) if is_lost else Inputs()
+    if scale is None or scale >= scales[0] / LOST:
+        return Inputs()
+    return Inputs.of(np.unique(shared.slots), PLAIN, 0, scale)
 
 
 def _scale_of(values: np.ndarray) -> float | None:

@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-DOUBLING = 2048  # inputs of one group that double the price
 HALF_LIFE = 20_000  # rows
 MOST_CANDIDATES = 16_384
 
@@ -33,14 +32,17 @@ class FrequencySketch(NamedTuple):
         counts = np.bincount(places, np.append(faded, np.ones(len(slots))))
         return type(self)(keys.real.astype(np.int64), keys.imag, counts)
 
-    def admitted(self, price: float, groups: np.ndarray, given: np.ndarray) -> tuple[Self, Self]:
+    def admitted(
+        self, price: float, doubling: int, groups: np.ndarray, given: np.ndarray
+    ) -> tuple[Self, Self]:
         """The candidates that wait, and those that have earned an input.
 
         Each candidate is in one of the `groups`, each of which has been `given` so many inputs.
+        The first costs a `price` in rows, which every `doubling` more inputs double.
         """
         order = np.lexsort([-self.counts, groups])
         ahead = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-        prices = np.log2(price) + (given[groups[order]] + ahead) / DOUBLING
+        prices = np.log2(price) + (given[groups[order]] + ahead) / doubling
         is_earned = np.zeros(len(order), bool)
         is_earned[order] = np.log2(self.counts[order] + 1e-30) >= prices
         rest = self.where(~is_earned)

@@ -1,7 +1,7 @@
 """The adapter for classes:  p(class) = softmax(stacking weights . scores)."""
 
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from scipy.special import logsumexp
@@ -10,7 +10,8 @@ from streamvcl._shared.matrices import Matrix, stack
 from streamvcl._shared.predictive import CategoricalPredictive, softmax
 from streamvcl._shared.rows import Rows, as_wide_as, resized
 from streamvcl._stream.adapter import loops
-from streamvcl._stream.adapter.base import MOST_ROWS, Adapter, AdapterState
+from streamvcl._stream.adapter.base import MOST_ROWS, Adapter, AdapterState, Described
+from streamvcl._variational.likelihoods.categorical import Categorical
 
 HALF_LIFE = 2000  # rows
 PRIOR_PRECISION = 0.5
@@ -67,8 +68,8 @@ class ClassAdapter(Adapter):
     def predict(self, x: Matrix, newer: Rows) -> CategoricalPredictive:
         y, w = newer.output, newer.w
         inputs, embeddings = self._encoder.read(stack((newer.x, x)) if len(y) else x)
-        sampled = self.snapshot.ensemble(inputs[len(y) :])
-        logits = as_wide_as(sampled, self.outputs).astype(float, order="C")
+        sampled = as_wide_as(self.snapshot.ensemble(inputs[len(y) :]), self.outputs)
+        logits = self._likelihood.tempered(sampled).astype(float, order="C")
         described = self._described(inputs, embeddings, len(y))
         own = logits if self._absent is None else logits.copy()
         loops.blend(self._arrays, *described, y, w, self._logistic.weights, logits)
@@ -97,10 +98,18 @@ class ClassAdapter(Adapter):
         described = self._described(*self._encoder.read(x))
         return loops.describe(self._arrays, *described, rows.output, rows.w, loops.NO_NUMBERS)
 
+    def _described(self, inputs: Matrix, embeddings: np.ndarray, singly: int = 0) -> Described:
+        described = super()._described(inputs, embeddings, singly)
+        return described._replace(means=self._likelihood.tempered(described.means))
+
+    @cached_property
+    def _likelihood(self) -> Categorical:
+        return cast(Categorical, self.snapshot.likelihood)
+
     @cached_property
     def _absent(self) -> np.ndarray | None:
         """Marks a trained module's classes that no row has had."""
-        absent = getattr(self.snapshot.likelihood, "absent", None)
+        absent = self._likelihood.absent
         return None if absent is None else resized(absent.cpu().numpy(), self.outputs)
 
     @cached_property

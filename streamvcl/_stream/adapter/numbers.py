@@ -214,7 +214,7 @@ class DelayedAdapter(NumberAdapter):
         errors = self._errors(rows) / scale
         left = errors - self._correction(scores) / scale
         usual = np.median(np.abs(left)) + self._spikes + number_loops.SMALLEST
-        w = np.minimum(rows.w, 1) / (usual**2 + (left / 8) ** 2)  # an outlier counts for nothing
+        w = rows.counts / (usual**2 + (left / 8) ** 2)  # an outlier counts for nothing
         w /= self.state.delay  # forecasts that overlap share their errors
         kept = np.exp(-len(rows) / STACKING_LIFE)
         squares = np.square([left, errors]) @ w

@@ -94,11 +94,10 @@ class DriftState(NamedTuple):
         self, active: VariationalSnapshot, totals: np.ndarray | None, rows: Rows, replay_rows: int
     ) -> Decision:
         """Test rows that no one has learned yet. The pool may hold `replay_rows` kept rows."""
-        # A heavy row is still one observation, and a new class's errors say nothing of the old.
-        w = np.minimum(rows.w, 1, dtype=float)
+        w = rows.counts.astype(float)
         labels = np.bincount(rows.output, w, max(len(self.labels), active.outputs))
         labels[: len(self.labels)] += self.labels * math.exp(-w.sum() / LATELY)
-        w *= rows.output < active.outputs
+        w *= rows.output < active.outputs  # a new class's errors say nothing of the old
         errors = Errors.of(active, rows, labels, totals)
         w *= errors.randomness(rows)
         evidence = w * self.detector.usual.independence

@@ -14,6 +14,7 @@ from streamvcl._shared.predictive import CategoricalPredictive
 from streamvcl._shared.randomness import normal
 from streamvcl._shared.rows import Rows, as_wide_as
 from streamvcl._variational.likelihoods.base import Kept, Outputs
+from streamvcl._variational.likelihoods.temperature import TESTED_ROWS, Temperature
 
 
 class Categorical(NamedTuple):
@@ -23,6 +24,7 @@ class Categorical(NamedTuple):
     heads: Tensor | None = None  # of each output; a row's softmax runs over its own head's
     absent: Tensor | None = None  # marks a trained module's classes that the stream has not had,
     rows: int = 0  # in so many rows
+    temperature: Temperature | None = None  # of its forecasts, and not of the fit
 
     @classmethod
     def of_trained(cls, classes: int) -> Self:
@@ -34,15 +36,23 @@ class Categorical(NamedTuple):
             absent = self.absent.index_fill(0, torch.tensor(y, device=self.absent.device), False)
             if absent.any():
                 return type(self)(outputs, absent=absent, rows=self.rows)
-        return type(self)(outputs, torch.tensor(heads[:outputs], device="cpu") if heads else None)
+        if heads:
+            return type(self)(outputs, torch.tensor(heads[:outputs], device="cpu"))
+        return type(self)(outputs, temperature=self.temperature)
 
     def adapted(
         self, chunk: Rows, held: Rows, test: Callable[[Rows], Outputs] | None
     ) -> tuple[Self, None]:
+        if test and self.temperature and len(self.temperature.totals):
+            logits = test(rows := chunk.spaced(TESTED_ROWS)).sampled.mean(0, float)
+            return self._replace(
+                temperature=self.temperature.fitted(logits, rows, len(chunk))
+            ), None
         return self if self.absent is None else self._replace(rows=self.rows + len(chunk)), None
 
     def calibrated(self, chunk: Rows, kept: Kept, test: Callable[[Rows], Outputs]) -> Self:
-        return self
+        totals = as_wide_as(kept.totals, self.outputs)
+        return self._replace(temperature=self.temperature and self.temperature.given(totals))
 
     @property
     def has_heads(self) -> bool:
@@ -53,7 +63,7 @@ class Categorical(NamedTuple):
         return 0.0
 
     def restarted(self) -> Self:
-        return self
+        return self._replace(temperature=self.temperature and Temperature())
 
     def targets(self, rows: Rows) -> np.ndarray:
         return rows.output
@@ -69,8 +79,11 @@ class Categorical(NamedTuple):
         self, outputs: Tensor, y: Tensor, smoothing: float, rng: np.random.Generator
     ) -> Tensor:
         # Without smoothing a confident network has next to no curvature, and protects nothing.
-        uniform = self._logits(torch.zeros_like(outputs), y).softmax(1)
-        p = self._logits(outputs, y).softmax(1).lerp_(uniform, smoothing)
+        # A uniform share would hold a rare class too fast, so it goes by the roots of the rates.
+        blank = torch.zeros_like(outputs)
+        if self.temperature:
+            blank += blank.new_tensor(as_wide_as(self.temperature.log_rates / 2, blank.shape[1]))
+        p = self._logits(outputs, y).softmax(1).lerp_(self._logits(blank, y).softmax(1), smoothing)
         root = p.sqrt().mul_(normal(rng, p.shape, p.device).sign_())
         return pad(root - p * root.sum(1, keepdim=True), *outputs.shape)  # diag(p) - p p^T
 
@@ -79,7 +92,11 @@ class Categorical(NamedTuple):
         return 0.5
 
     def predictive(self, outputs: Outputs, count: int) -> CategoricalPredictive:
-        return CategoricalPredictive(as_wide_as(outputs.sampled, count).astype(float, order="C"))
+        logits = self.tempered(as_wide_as(outputs.sampled, count))
+        return CategoricalPredictive(logits.astype(float, order="C"))
+
+    def tempered(self, logits: np.ndarray) -> np.ndarray:
+        return self.temperature.applied(logits) if self.temperature else logits
 
     def plug_in(self, outputs: np.ndarray, rows: Rows, count: int) -> CategoricalPredictive:
         logits = as_wide_as(outputs, count)

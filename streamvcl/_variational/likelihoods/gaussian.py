@@ -23,6 +23,7 @@ from streamvcl._variational.likelihoods.scaler import LEAST_NOISE, YOUTH, Target
 
 TOLERANCE = 1.5  # deviations, within which a forecast counts as right
 EPISTEMIC_SCALE = 4.0  # on the networks' variance, which tempering makes too small
+ENOUGH = 400  # kept rows, to measure the mean forecast
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Gaussian:
         scalers, noises = [*self.scalers], [*self.noises]
         for head in np.unique(kept.rows.output).tolist():
             is_own = kept.rows.output == head
+            is_own &= kept.is_held_out | (is_own.cumsum() % max(is_own.sum() // ENOUGH, 1) == 0)
             rows, new = kept.rows[is_own], chunk[chunk.output == head]
             sampled, describe = test(rows)
             _, mean, variance, epistemic = self._moments(sampled, describe(), head)

@@ -55,6 +55,10 @@ class Composition(Config):
             return self
         return self.model_copy(update={"family": family, "penalty": self.penalty.cooled(tau)})
 
+    def at(self, tau: float) -> Self:
+        """With the weight that its `KL` has learned."""
+        return self.model_copy(update={"penalty": self.penalty.model_copy(update={"tau": tau})})
+
     @field_validator("penalty", "rehearsal", "step", mode="before")
     @classmethod
     def _default_if_none(cls, part: Any, info: ValidationInfo) -> Any:

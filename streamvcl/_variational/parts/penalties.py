@@ -52,6 +52,11 @@ class Penalty(Part):
         """The new posterior's, given the anchor's."""
         return past
 
+    @property
+    def is_learned(self) -> bool:
+        """Whether the evidence may raise its weight."""
+        return False
+
     def without_replay(self) -> Self:
         """What it must be if no row is replayed."""
         return self
@@ -115,11 +120,19 @@ class _Windowed(Penalty):
 
 
 class KL(_Windowed):
-    """`tau` sum_i c_i KL(q || q_(t-i-1)). The parameters are as in `methods.TDVCL`."""
+    """`tau` sum_i c_i KL(q || q_(t-i-1)). The parameters are as in `methods.TDVCL`.
+
+    With `learn_tau`, the built-in network's evidence raises `tau`, up to 0.35.
+    """
 
     families = (MeanField, Kronecker)
     tau: Positive = Default(0.05)
     smoothing: Share = 0.1
+    learn_tau: bool = False
+
+    @property
+    def is_learned(self) -> bool:
+        return self.learn_tau
 
     @property
     def weight(self) -> float:

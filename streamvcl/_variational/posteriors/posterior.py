@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamvcl._shared.layout import Layout, join, pad, split
+from streamvcl._shared.layout import Layout, join, pad, padded, split
 from streamvcl._shared.randomness import normal
 from streamvcl._variational.posteriors.curvature import Basis, Curvature, Diagonal, scaled
 
@@ -70,13 +70,12 @@ class Posterior(NamedTuple):
 
     def grown(self, before: Layout, after: Layout) -> Self:
         """New weights have their prior: mean zero, so they change no output, and no curvature."""
-        means, curvature = split(self.mean, before), list(self.curvature)
-        share = after[0].fan_in / before[0].fan_in
+        curvature, share = list(self.curvature), after[0].fan_in / before[0].fan_in
         if share < 1 and isinstance(first := curvature[0], Diagonal):
             # A precision found by steps may be below the prior's, and must stay above 0 with it.
             curvature[0] = Diagonal(first.values.maximum(share * first.values))
         return type(self)(
-            join([pad(m, b.rows, b.columns) for m, b in zip(means, after, strict=True)]),
+            padded(self.mean, before, after),
             tuple(each.grown(block) for each, block in zip(curvature, after, strict=True)),
         )
 
