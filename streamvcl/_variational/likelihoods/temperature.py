@@ -2,7 +2,7 @@
 
 It scales what the logits say beyond the base rates, so a network that knows nothing gives those.
 A network memorises the few rows of a rare class, and expects too few new ones. So such a class also
-gets an offset, as in bias-corrected temperature scaling (Alexandari et al., 2020).
+gets an offset.
 """
 
 from dataclasses import dataclass, field, replace
