@@ -64,17 +64,18 @@ def refitted(X, y, seed):
     return np.mean(each), time.process_time() - started
 
 
-def compare(seed):
-    X, y = orders(np.random.default_rng(seed))
-    with_id = X.assign(id=[f"order {i}" for i in range(ROWS)])
-    runs = {"the table": streamed(X, y, seed), "with an id": streamed(with_id, y, seed)}
-    theirs, their_cost = refitted(X, y, seed)
-    for name, (loss, cost, early, late) in runs.items():
+def compare(seeds):
+    """LightGBM takes minutes, so it runs with the first seed alone."""
+    X, y = orders(np.random.default_rng(0))
+    tables = {"the table": X, "with an id": X.assign(id=[f"order {i}" for i in range(ROWS)])}
+    runs = {name: [streamed(each, y, seed) for seed in seeds] for name, each in tables.items()}
+    theirs, their_cost = refitted(X, y, seeds[0])
+    for name, results in runs.items():
+        loss, cost, early, late = np.mean(results, 0)
         print(
-            f"seed {seed}, {name}: log loss {loss:.4f}, {loss / theirs:.3f} of LightGBM's; "
+            f"{name}: log loss {loss:.4f}, {loss / theirs:.3f} of LightGBM's; "
             f"{cost:.0f} s, {cost / their_cost:.2f} of its time; "
-            f"{early / 1e6:.2f} MB after {EARLY:,} rows, and {late / 1e6:.2f} MB at the end",
-            flush=True,
+            f"{early / 1e6:.2f} MB after {EARLY:,} rows, and {late / 1e6:.2f} MB at the end"
         )
 
 
@@ -83,5 +84,4 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        for seed in parser.parse_args().seeds:
-            compare(seed)
+        compare(parser.parse_args().seeds)

@@ -99,8 +99,8 @@ def learner(
         return AnalyticLearner(
             features, problem.evidence, heads, settings.samples, seed, device_for
         )
-    is_paper = not isinstance(settings.composition.family, Kronecker)
-    temperature = None if module or is_paper else Temperature()
+    is_kronecker = isinstance(settings.composition.family, Kronecker)  # the paper's methods are not
+    temperature = Temperature() if is_kronecker and not module else None
     built = VariationalLearner(
         network=module or Perceptron(widths, problem.depth),
         likelihood=problem.likelihood(reader.targets.heads.declared, temperature),
@@ -119,6 +119,6 @@ def learner(
 
 
 def options(problem: Problem, settings: Settings) -> Options:
-    given = {name: getattr(settings, name) for name in Options._fields[:-1]}
+    given = {name: getattr(settings, name) for name in Options._fields if hasattr(settings, name)}
     usual = CLASSIFICATION.chunk_size if settings.is_exact else problem.chunk_size
     return Options(**given, usual_chunk_size=usual)

@@ -116,7 +116,7 @@ class VariationalLearner:
             novelty = self._novelty(last, chunk) if replayed or self.is_background else 0.0
             solver = solver._suited(novelty, plan.emphasis)
             if replayed and last.encoder.summary.width > last.features:
-                # Such inputs are costly, so only the rows that will be drawn get them.
+                # Such inputs are costly, so keep only as many rows as the steps and the probe draw.
                 drawn = solver._steps(len(chunk)) * solver.replay_batch_size + len(chunk) // 4
                 replayed = resampled(replayed, drawn, rng)
         if augment is None:

@@ -45,8 +45,8 @@ def test_an_id_gets_no_indicator():
 def test_counts_fade_and_the_price_rises_with_the_inputs_given():
     counted = FrequencySketch().plus(np.zeros(7, int), np.array([1, 1, 1, 1, 2, 2, 3.0]), rows=7)
     assert counted.plus(np.zeros(0, int), 0, sketch.HALF_LIFE).counts.tolist() == [2, 1, 0.5]
-    for given, levels in ((0, [1, 2]), (100, [1]), (200, [])):
-        rest, earned = counted.admitted(1.5, 100, counted.slots, np.array([given]))
+    for given, levels in ((0, [1, 2]), (sketch.DOUBLING, [1]), (2 * sketch.DOUBLING, [])):
+        rest, earned = counted.admitted(1.5, counted.slots, np.array([given]))
         assert earned.levels.tolist() == levels
         assert rest.levels.tolist() == [1, 2, 3][len(levels) :]
 
@@ -54,7 +54,7 @@ def test_counts_fade_and_the_price_rises_with_the_inputs_given():
 def test_the_sketch_keeps_its_most_frequent_candidates(monkeypatch):
     monkeypatch.setattr(sketch, "MOST_CANDIDATES", 2)
     counted = FrequencySketch().plus(np.zeros(6, int), np.array([1, 2, 2, 3, 3, 3.0]), rows=6)
-    assert counted.admitted(100, 1, counted.slots, np.zeros(1))[0].levels.tolist() == [2, 3]
+    assert counted.admitted(100, counted.slots, np.zeros(1))[0].levels.tolist() == [2, 3]
 
 
 def test_a_time_becomes_cycles_a_weekday_and_its_place_in_time():

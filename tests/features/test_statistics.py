@@ -1,7 +1,6 @@
 """Target statistics: what they are, and that no row's inputs hold its own target."""
 
 import math
-import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -61,15 +60,15 @@ def test_many_classes_take_one_input_for_each_bit():
 
 
 def test_a_heavy_row_counts_once_and_a_light_one_by_its_weight():
-    encoder = counted(rows([1, 2, 3, 3, 3], [0, 1, 0, 0, 0], w=[50, 0.25, 1, 1, 1]))
-    assert read(encoder, [1, 2])[:, 0] == pytest.approx(0.5 / np.sqrt([2, 1.25]))
+    encoder = counted(rows([1, 1, 2, 2], [0, 1, 0, 0], w=[50, 1, 0.25, 1]))
+    assert read(encoder, [1, 2])[:, 0] == pytest.approx(0.5 / np.sqrt([3, 2.25]))
 
 
 def test_a_kept_row_is_left_out_of_its_own_inputs():
-    chunk = rows([7, 7, 3, 4, 5], [1, 0, 1, 0, 0])
-    own = read(counted(chunk), [7, 7, 3], replace(chunk, counted=chunk.counts)[:3])
-    assert own[:, 0] == pytest.approx(0.5 / np.sqrt([2, 2, 1]))
-    assert np.sign(own[:, 1]).tolist() == [-1, 1, 0]
+    chunk = rows([7, 7, 7, 3, 3], [1, 1, 0, 1, 0])
+    own = read(counted(chunk), chunk.x[:, 0], replace(chunk, counted=chunk.counts))
+    assert own[:, 0] == pytest.approx(0.5 / np.sqrt([3, 3, 3, 1, 1]))
+    assert np.sign(own[:, 1]).tolist() == [-1, -1, 1, 0, 0]
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -86,13 +85,21 @@ def test_no_update_sees_a_rows_target_through_its_id(estimator, changes, monkeyp
             assert np.abs(x[:, 1:]).max(initial=0) < 1e-6
 
 
-def test_without_replay_a_level_of_one_row_is_not_stored():
-    table = [{"who": f"row {i}" if i % 2 else "many"} for i in range(200)]
-    for replay, levels in ((0, 1), (24, 101)):
+def test_without_replay_a_level_of_one_row_leaves_no_target():
+    for replay, with_targets in ((0, 1), (24, 100)):
         model = small(replay=replay)
-        model.learn_many(table, np.arange(200) % 3)
+        table = [{"who": f"row {i}" if i % 2 else "many"} for i in range(200)]
+        model.learn_many(table, [0, 0] + [1] * 198)
         model.flush()
-        assert len(snapshot(model).encoder.statistics.columns[0].values) == levels
+        levels = snapshot(model).encoder.statistics.columns[0]
+        assert np.count_nonzero((levels.gone + levels.kept)[:, 1]) == with_targets
+
+
+def test_neither_an_answer_nor_the_exported_module_tells_of_a_level_with_one_row():
+    model, table = small(), [{"who": f"row {i}"} for i in range(200)]
+    model.learn_many(table, np.arange(200) % 2)
+    assert np.ptp(model.predict_proba([*table, {"who": "new"}]), axis=0).max() < 1e-6
+    assert model.to_module().features.statistics[0].values.tolist() == [np.inf]
 
 
 def test_the_commonest_levels_stay_in_a_bounded_table(monkeypatch):
@@ -109,9 +116,42 @@ def test_the_columns_that_have_statistics_are_bounded(monkeypatch):
 
 
 def test_one_tasks_targets_leave_anothers_inputs_alone():
-    table, model = [{"colour": "ab"[i % 2]} for i in range(60)], small()
-    model.learn_many(table, np.arange(60) % 2, task="first")
-    assert snapshot(model).encoder.statistics.codes == 0
+    table, model, y = [{"colour": "ab"[i % 2]} for i in range(60)], small(), np.arange(60) % 2
+    model.learn_many(table, y, task="first")
+    x = snapshot(model).held.x
+    before = snapshot(model).encoder.read(x)[0]
+    model.learn_many(table, 1 - y, task="second")
+    assert np.array_equal(snapshot(model).encoder.read(x)[0], before)
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize(
+    ("levels", "changes", "keywords"),
+    [
+        (500, {}, {"task": "only"}),
+        (600, {"replay": 0}, {"w": np.full(7000, 0.5)}),
+        (600, {"replay": 0, "chunk_size": 64}, {}),
+    ],
+    ids=["task", "light", "short chunks"],
+)
+def test_many_levels_are_learned_whatever_can_be_counted(levels, changes, keywords):
+    shops = np.random.default_rng(0).integers(levels, size=8000)
+    frame, model = (
+        pd.DataFrame({"shop": shops}).astype("category"),
+        ContinualClassifier(seed=0, **changes),
+    )
+    model.learn_many(frame[1000:], shops[1000:] % 2, **keywords)
+    answers = model.predict_many(frame[:1000], task=keywords.get("task"))
+    assert np.mean(answers == shops[:1000] % 2) > 0.95
+
+
+@pytest.mark.learns
+def test_each_of_two_hundred_levels_may_have_its_own_slope():
+    rng, model = np.random.default_rng(0), ContinualClassifier(seed=0)
+    shops, x = rng.integers(200, size=9000), rng.normal(size=9000)
+    frame, y = pd.DataFrame({"shop": pd.Categorical(shops), "x": x}), (x > 0) ^ (shops % 2)
+    model.learn_many(frame[1000:], y[1000:])
+    assert accuracy(model, frame[:1000], y[:1000]) > 0.95
 
 
 @pytest.mark.learns
@@ -124,8 +164,7 @@ def test_thousands_of_levels_are_learned_with_few_inputs():
     regressor.learn_many(frame[1000:], effects[shops[1000:]])
     assert accuracy(classifier, frame[:1000], effects[shops[:1000]] > 0) > 0.97
     assert rmse(regressor, frame[:1000], effects[shops[:1000]]) < 0.25
-    assert snapshot(classifier).encoder.summary.width < 64
-    assert len(pickle.dumps(classifier)) < 600_000
+    assert snapshot(classifier).encoder.summary.width <= 256 + 2
 
 
 @pytest.mark.learns

@@ -10,7 +10,8 @@ from streamvcl._features.encoders.sketch import FrequencySketch
 from streamvcl._features.encoders.statistics import asked
 from streamvcl._shared import matrices
 
-PRICE, DOUBLING = 2.5, 16  # of an indicator: a level must come three times, at first
+PRICE = 2.5  # of an indicator, in rows: a level must come three times, at first
+MOST_INDICATORS = 256  # of a column whose other levels have statistics to speak for them
 
 
 class CategoryEncoder(NamedTuple):
@@ -26,6 +27,8 @@ class CategoryEncoder(NamedTuple):
         is_owned = np.isin(sketch.keys, owned.slots + 1j * owned.centres)
         sketch = sketch.where(is_own[sketch.slots] & ~is_owned)
         given = np.bincount(owned.slots, minlength=len(is_own))
-        rest, earned = sketch.admitted(PRICE, DOUBLING, sketch.slots, given)
+        most = np.where(chunk.has_statistics, MOST_INDICATORS, np.inf)
+        sketch = sketch.where((given < most)[sketch.slots])
+        rest, earned = sketch.admitted(PRICE, sketch.slots, given, most)
         inputs = Inputs.join([inputs, Inputs.of(earned.slots, LEVEL, earned.levels)])
         return type(self)(rest), asked(inputs, np.flatnonzero(is_own & chunk.is_regular))

@@ -15,6 +15,7 @@ class Chunk(NamedTuple):
     is_own: np.ndarray  # of the encoder's kind
     is_new: np.ndarray  # its own, and with no input so far
     is_regular: np.ndarray  # and not among the rare features of sparse rows
+    has_statistics: np.ndarray  # in which targets have been counted
 
 
 class ColumnEncoder(Protocol):

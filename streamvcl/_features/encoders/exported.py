@@ -83,15 +83,15 @@ class ExportedLevels(nn.Module):
         statistics, places = encoder.statistics, encoder.places_of_statistics[j]
         self.period = statistics.columns[j].period
         self.zero_is_gap, self.gap_is_zero = encoder.aliases[:, statistics.slots[j]].tolist()
-        values = np.append(statistics.columns[j].values, np.inf)  # which stands for a new level
+        values, table = statistics.of_levels(j)
         tables = {
             "column": [column],
             "places": places[places >= 0],
             "values": values,
-            "inputs": statistics.of_levels(j)[:, places >= 0],
+            "inputs": table[:, places >= 0],
         }
-        for name, table in tables.items():
-            self.register_buffer(name, torch.tensor(table, device="cpu"))
+        for name, array in tables.items():
+            self.register_buffer(name, torch.tensor(array, device="cpu"))
 
     def forward(self, x: Tensor, encoded: Tensor) -> Tensor:
         column, places, values, table = self.buffers()

@@ -103,9 +103,12 @@ class FeatureEncoder:
 
         inputs, by_kind, is_new = self.inputs, [], np.ones(slots, bool)
         is_new[inputs.slots] = False
+        has_statistics = np.zeros(slots, bool)
+        has_statistics[self.statistics.slots] = self.statistics.rows > 0
         for kind, encoder in zip(Kind, self.by_kind, strict=True):
             is_own = of_slots == kind
-            encoder, inputs = encoder.grown(inputs, Chunk(x, is_own, is_own & is_new, is_regular))
+            chunk = Chunk(x, is_own, is_own & is_new, is_regular, has_statistics)
+            encoder, inputs = encoder.grown(inputs, chunk)
             by_kind.append(encoder)
         numbers = np.flatnonzero(is_new & (of_slots == Kind.NUMBER))
         inputs = Inputs.join([inputs, _gaps(inputs, x, counts, is_regular, numbers, is_sparse)])

@@ -78,7 +78,9 @@ class Inputs(NamedTuple):
         weights[np.isin(self.shapes, (STEP, TENT, GAP))] = 0  # coming late, they would move rows
         weights *= np.sign(np.cos(self.slots * self.slots))  # for features that share a column
         factors = 1 / self.scales, 1 / self.upper_scales
-        lines = np.stack([index, *self[:3], *factors, self.heights, weights], 1)
+        lines = np.stack(
+            [index, self.slots, self.shapes, self.centres, *factors, self.heights, weights], 1
+        )
 
         # The lines for missing features come last, and give their height.
         filled = lines[is_numeric & (self.shapes != PLAIN) & gap_is_zero[self.slots]]

@@ -20,7 +20,7 @@ from streamvcl._shared import matrices
 from streamvcl._shared.matrices import Matrix
 
 MANY = 64  # features
-PRICE, DOUBLING = 0.5, 2048  # of a sparse feature's input: a word must come once, at first
+PRICE = 0.5  # of a sparse feature's input, in rows, at first: a word must come once
 YOUTH = 64  # rows in which a feature's first input may still move
 SAMPLE = 512  # of a chunk's rows, from which that is set
 WIDENING = 4  # the most, of a scale whose sample has a smaller effective size than this
@@ -39,14 +39,14 @@ class NumericEncoder(NamedTuple):
     quantiles: tuple[tuple[int, QuantileSketch], ...] = ()  # of a table's columns, by slot
 
     def grown(self, inputs: Inputs, chunk: Chunk) -> tuple[Self, Inputs]:
-        x, is_own, is_new, is_regular = chunk
+        x, is_own, is_new, is_regular, _ = chunk
         sketch, new = self.sketch, np.flatnonzero(is_new & is_regular)
         if (is_waiting := is_new & ~is_regular).any():
             _, slots, values = matrices.cells(x)
             sketch = sketch.plus(slots[is_waiting[slots] & (values != 0)], 0, len(x))
             sketch = sketch.where(is_waiting[sketch.slots])
             given = np.sum(inputs.shapes == PLAIN, keepdims=True)
-            sketch, earned = sketch.admitted(PRICE, DOUBLING, np.zeros_like(sketch.slots), given)
+            sketch, earned = sketch.admitted(PRICE, np.zeros_like(sketch.slots), given)
             new = np.union1d(new, earned.slots)
         encoder, inputs = self._scaled(inputs, x, new, bool(is_own.sum() >= MANY))
         encoder, inputs = encoder._refined(inputs, x, is_own)
@@ -62,7 +62,7 @@ class NumericEncoder(NamedTuple):
         sample = matrices.picked(x[:: math.ceil(len(x) / SAMPLE)], slots)
         values = np.sort(matrices.dense(matrices.stack([self.values, sample])), 0)
         inputs = Inputs.join([inputs, Inputs.of(new, PLAIN)])  # a copy
-        shapes, centres, scales = inputs[1:4]
+        shapes, centres, scales = inputs.shapes, inputs.centres, inputs.scales
         first = inputs.firsts(slots)
 
         # A young feature's first input is set anew, from all its values so far.

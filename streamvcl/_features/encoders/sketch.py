@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+DOUBLING = 2048  # inputs of one group that double the price
 HALF_LIFE = 20_000  # rows
 MOST_CANDIDATES = 16_384
 
@@ -33,18 +34,24 @@ class FrequencySketch(NamedTuple):
         return type(self)(keys.real.astype(np.int64), keys.imag, counts)
 
     def admitted(
-        self, price: float, doubling: int, groups: np.ndarray, given: np.ndarray
+        self, price: float, groups: np.ndarray, given: np.ndarray, most: np.ndarray | float = np.inf
     ) -> tuple[Self, Self]:
         """The candidates that wait, and those that have earned an input.
 
         Each candidate is in one of the `groups`, each of which has been `given` so many inputs.
-        The first costs a `price` in rows, which every `doubling` more inputs double.
+        The price of a group that may have at `most` so many doubles twice on the way there.
         """
         order = np.lexsort([-self.counts, groups])
         ahead = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-        prices = np.log2(price) + (given[groups[order]] + ahead) / doubling
+        places, most = (
+            given[groups[order]] + ahead,
+            np.broadcast_to(most, len(given))[groups[order]],
+        )
+        prices = np.log2(price) + places / np.minimum(most / 2, DOUBLING)
         is_earned = np.zeros(len(order), bool)
-        is_earned[order] = np.log2(self.counts[order] + 1e-30) >= prices
+        is_earned[order] = np.log2(self.counts[order] + 1e-30) >= np.where(
+            places < most, prices, np.inf
+        )
         rest = self.where(~is_earned)
         rest = rest.where(np.sort(np.argsort(-rest.counts, kind="stable")[:MOST_CANDIDATES]))
         return rest._replace(counts=rest.counts.astype(np.float32)), self.where(is_earned)

@@ -1,6 +1,6 @@
 """Target statistics: for each level of a column, the mean target of the other rows that had it.
 
-A row's own target must never be among them. A new row is read before its chunk is counted, and a
+A row's own target must not be among them. A new row is read before its chunk is counted, and a
 kept row's share is subtracted. To keep that exact, the kept rows are counted anew at each update,
 apart from the rows that are gone, whose sums fade.
 
@@ -24,7 +24,9 @@ from streamvcl._shared.rows import MOST_OUTLIERS, Rows, as_wide_as
 MOST_COLUMNS, MOST_LEVELS, MOST_BITS = 128, 8192, 8
 HALF_LIFE = 100_000  # rows
 PRIOR_ROWS = 5.0  # that have the overall mean, beside each level's own
+FEWEST_ROWS = 1.001  # so that no answer, and no exported module, gives one row's target away
 TAIL = 0.005  # the share of numeric targets that is clipped at each end
+TRACE = 1e-30  # a count that only says that a level has come, and fades as others do
 HOUR = 3600.0
 NO_TERMS = np.zeros((0, 0))
 
@@ -56,10 +58,13 @@ class Levels(NamedTuple):
         sums = [np.bincount(places, term, 2 * len(values)) for term in terms[is_given].T]
         old, new = np.stack(sums, 1, dtype=float).reshape(2, len(values), width)
         old[past] += fading * as_wide_as(self.gone, width)
+        if gone == len(column):  # no row is kept, so a level's only row must leave no target
+            is_alone = np.bincount(places, minlength=len(values)) == 1
+            is_alone[past] = False
+            old[is_alone] = TRACE * np.eye(1, width)
 
-        # If no row is to be kept, a level with one row must not keep that row's target.
         counts = np.where(new[:, 0] > 0, np.inf, old[:, 0])
-        stay = np.flatnonzero(counts > (gone == len(column)))
+        stay = np.flatnonzero(counts)
         if len(stay) > MOST_LEVELS:
             stay = np.sort(np.argsort(-counts, kind="stable")[:MOST_LEVELS])
         return self._replace(values=values[stay], gone=old[stay], kept=new[stay])
@@ -111,12 +116,14 @@ class TargetStatistics:
 
     def counted(self, chunk: Rows, gone: Rows, kept: Rows) -> Self:
         """After a chunk, given the rows that are kept now and those that no longer are."""
-        if not self.columns or len(gone) + len(kept) <= 2 * MOST_OUTLIERS:
+        if not self.columns:
             return self
         rows = Rows.join([gone, kept])
         if rows.numbers is None:
             codes = max(self.codes, min(int(rows.output.max()).bit_length(), MOST_BITS))
             new = replace(self, moments=as_wide_as(self.moments, codes))
+        elif len(rows) <= 2 * MOST_OUTLIERS:  # too few to tell an outlier
+            return self
         else:
             tail = max(int(TAIL * len(rows)), MOST_OUTLIERS)
             low, high = np.sort(rows.numbers)[[tail, -1 - tail]].tolist()
@@ -152,15 +159,17 @@ class TargetStatistics:
         own = NO_TERMS if rows is None or rows.counted is None else self._terms(rows, rows.counted)
         _fill(inputs, places, matrices.picked(x, self.slots), aliases, own, *self.table)
 
-    def of_levels(self, j: int) -> np.ndarray:
-        """The inputs for each level of column j, and last for one that it has never had."""
-        x = np.full((len(self.columns[j].values) + 1, len(self.columns)), np.nan)
-        x[:, j] = np.append(self.columns[j].values, np.inf)
+    def of_levels(self, j: int) -> tuple[np.ndarray, np.ndarray]:
+        """Column j's levels that count, with infinity for all others, and the inputs of each."""
+        levels = self.columns[j]
+        values = np.append(levels.values[(levels.gone + levels.kept)[:, 0] > FEWEST_ROWS], np.inf)
+        x = np.full((len(values), len(self.columns)), np.nan)
+        x[:, j] = values
         table = self.table._replace(periods=np.full(len(self.columns), np.inf))
         inputs = np.zeros((len(x), 1 + self.codes), np.float32)
         places = np.tile(np.arange(1 + self.codes), (len(self.columns), 1))
         _fill(inputs, places, x, np.zeros((2, self.slots.max() + 1), bool), NO_TERMS, *table)
-        return inputs
+        return values, inputs
 
     @cached_property
     def slots(self) -> np.ndarray:
@@ -218,7 +227,8 @@ def _fill(
                 at += left // 2 * (values[at + left // 2] <= level)
                 left -= left // 2
             if left and values[at] == level:
-                count = max(sums[at, 0] - (own[i, 0] if len(own) else 0), 0)
+                count = sums[at, 0] - (own[i, 0] if len(own) else 0)
+                count = count if count > FEWEST_ROWS else 0.0
                 for code in range(len(gains) if count else 0):
                     total = sums[at, 1 + code] - (own[i, 1 + code] if len(own) else 0)
                     excess = total - count * means[j, code]
