@@ -20,14 +20,13 @@ from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
 from streamvcl import ContinualClassifier, ContinualRegressor
-from streamvcl._features.encoders.inputs import Inputs
 
 BLOCKS = 20
 CLIP = 1e-4
 LEARNED, ASKED = 6000, 3000
 HELD_OUT = {"bank", "claims_fraud", "elevators", "loan_rate", "smog"}  # from the choice of defaults
 PARTS = {  # what to set, in order to do without each
-    "knots": ("_features.encoders.numeric.tents", lambda *given: Inputs()),
+    "knots": ("_features.encoders.numeric.tents", lambda *given: []),
     "statistics": ("_features.encoders.statistics.MOST_COLUMNS", 0),
     "indicators": ("_features.encoders.categories.PRICE", np.inf),
     "learned-prior": ("_variational.evidence.DETERMINED", 0),

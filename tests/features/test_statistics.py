@@ -76,9 +76,10 @@ def test_a_kept_row_is_left_out_of_its_own_inputs():
     "changes", [{}, {"half_life": 50}, {"method": "vcl-coreset"}, {"replay": 0}], ids=str
 )
 def test_no_update_sees_a_rows_target_through_its_id(estimator, changes, monkeypatch):
+    """Each id has two rows. The other alone has no effect, so any effect holds the row's own."""
     seen, model = spy_on_objectives(monkeypatch), small(estimator, **changes)
     y = np.random.default_rng(0).integers(2, size=200)
-    model.learn_many([{"id": f"row {i}"} for i in range(200)], y)
+    model.learn_many([{"id": f"row {i // 2}"} for i in range(200)], y)
     assert snapshot(model).encoder.summary.width == 2
     for objective in seen:
         for x in (objective.chunk.x, objective.replayed.x):
@@ -141,8 +142,8 @@ def test_many_levels_are_learned_whatever_can_be_counted(levels, changes, keywor
         ContinualClassifier(seed=0, **changes),
     )
     model.learn_many(frame[1000:], shops[1000:] % 2, **keywords)
-    answers = model.predict_many(frame[:1000], task=keywords.get("task"))
-    assert np.mean(answers == shops[:1000] % 2) > 0.95
+    p = model.predict_proba(frame[:1000], task=keywords.get("task"))
+    assert np.mean(p[model.classes_ == shops[:1000, None] % 2] > 0.75) > 0.95
 
 
 @pytest.mark.learns

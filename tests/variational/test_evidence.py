@@ -112,7 +112,6 @@ def test_a_high_temperature_leads_to_the_base_rates():
     assert softmax(temperature.applied(np.array([[-3.0, 5.0]])))[0] == pytest.approx([0.99, 0.01])
 
 
-@pytest.mark.learns
 @pytest.mark.parametrize("signal", [0, 2])
 def test_very_rare_positives_keep_their_base_rate(signal):
     rng, means = np.random.default_rng(0), []
