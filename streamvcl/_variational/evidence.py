@@ -36,7 +36,7 @@ class LearnedPrior(NamedTuple):
         least: float,
         rows: float,
     ) -> tuple[Self, Window]:
-        """With a tau of at `least` this, and the posteriors as they would be under it.
+        """With a tau from `least` up, and the posteriors as they would be under it.
 
         The `eigenbasis` is the newest posterior's, and the `precisions` are the prior's, by block.
         """

@@ -192,3 +192,11 @@ def test_an_outlier_does_not_drown_the_other_targets():
     levels, y = np.arange(100) % 2, 1.0 * (np.arange(100) % 2)
     clean, y[1] = read(counted(rows(levels, y)), [0, 1]), 1e30
     assert read(counted(rows(levels, y)), [0, 1]) == pytest.approx(clean)
+
+
+def test_indicators_stay_few_when_the_statistics_start_again():
+    first = rows(np.arange(20) % 2, np.arange(20) % 2)
+    encoder = (
+        counted(first).discounted(0.0).grown(np.arange(9000.0)[:, None] % 900, [Kind.CATEGORY])
+    )
+    assert encoder.summary.width <= 256 + 2

@@ -104,7 +104,7 @@ class FeatureEncoder:
         inputs, by_kind, is_new = self.inputs, [], np.ones(slots, bool)
         is_new[inputs.slots] = False
         has_statistics = np.zeros(slots, bool)
-        has_statistics[self.statistics.slots] = self.statistics.rows > 0
+        has_statistics[self.statistics.slots] = bool(self.statistics.rows or self.statistics.codes)
         for kind, encoder in zip(Kind, self.by_kind, strict=True):
             is_own = of_slots == kind
             chunk = Chunk(x, is_own, is_own & is_new, is_regular, has_statistics)

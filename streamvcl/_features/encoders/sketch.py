@@ -43,15 +43,11 @@ class FrequencySketch(NamedTuple):
         """
         order = np.lexsort([-self.counts, groups])
         ahead = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-        places, most = (
-            given[groups[order]] + ahead,
-            np.broadcast_to(most, len(given))[groups[order]],
-        )
-        prices = np.log2(price) + places / np.minimum(most / 2, DOUBLING)
+        limits = np.broadcast_to(most, len(given))[groups[order]]
+        places = given[groups[order]] + ahead
+        prices = np.log2(price) + places / np.minimum(limits / 2, DOUBLING)
         is_earned = np.zeros(len(order), bool)
-        is_earned[order] = np.log2(self.counts[order] + 1e-30) >= np.where(
-            places < most, prices, np.inf
-        )
+        is_earned[order] = (np.log2(self.counts[order] + 1e-30) >= prices) & (places < limits)
         rest = self.where(~is_earned)
         rest = rest.where(np.sort(np.argsort(-rest.counts, kind="stable")[:MOST_CANDIDATES]))
         return rest._replace(counts=rest.counts.astype(np.float32)), self.where(is_earned)

@@ -45,9 +45,8 @@ class Categorical(NamedTuple):
     ) -> tuple[Self, None]:
         if test and self.temperature and len(self.temperature.totals):
             logits = test(rows := chunk.spaced(TESTED_ROWS)).sampled.mean(0, float)
-            return self._replace(
-                temperature=self.temperature.fitted(logits, rows, len(chunk))
-            ), None
+            temperature = self.temperature.fitted(logits, rows, len(chunk))
+            return self._replace(temperature=temperature), None
         return self if self.absent is None else self._replace(rows=self.rows + len(chunk)), None
 
     def calibrated(self, chunk: Rows, kept: Kept, test: Callable[[Rows], Outputs]) -> Self:
