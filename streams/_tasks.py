@@ -42,6 +42,7 @@ def scaled(X: np.ndarray) -> np.ndarray:
 class TaskStream(base.Dataset):
     """The training rows of several tasks, with held-out rows for each."""
 
+    n_samples: int
     _prepare: Callable[[np.ndarray], np.ndarray] = staticmethod(scaled)
 
     def __init__(

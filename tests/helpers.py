@@ -8,6 +8,7 @@ from streamvcl import ContinualClassifier, ContinualRegressor, PaperSolver, Solv
 from streamvcl._analytic.sums import Sums
 from streamvcl._cli.app import app
 from streamvcl._estimators.stored import document
+from streamvcl._features.steps import last_step
 from streamvcl._variational import learner
 
 
@@ -114,7 +115,7 @@ def accuracy(model, X, y):
 
 def answers(model, X):
     """All that either estimator says of some rows."""
-    if isinstance(model, ContinualClassifier):
+    if isinstance(last_step(model), ContinualClassifier):
         return model.predict_proba(X)
     return np.array([model.predict_many(X), *model.predict_interval(X)])
 

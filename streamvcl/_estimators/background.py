@@ -164,9 +164,9 @@ class Background(base.Wrapper[Any], base.Estimator):
 
     @property
     def _last_step(self) -> Any:
-        """By this name, River's `isinstance` takes the wrapper for a classifier or a regressor."""
+        """By this name, River takes the wrapper for a classifier or a regressor."""
         last = self.model
-        while issubclass(type(last), compose.Pipeline):
+        while isinstance(last, compose.Pipeline):
             last = last._last_step
         return last
 

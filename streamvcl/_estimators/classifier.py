@@ -19,7 +19,7 @@ from streamvcl._variational.solvers import PaperSolver, Solver
 from streamvcl.methods import Method
 
 
-class ContinualClassifier(ContinualEstimator[Labels], base.MiniBatchClassifier):
+class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
     """A Bayesian neural classifier for endless streams, which needs no task boundaries.
 
     Rows are buffered into chunks of random length. Each chunk gets one variational update against

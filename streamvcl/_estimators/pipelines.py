@@ -9,7 +9,7 @@ from river import base, compose
 from streamvcl._estimators.base import ContinualEstimator
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.regressor import ContinualRegressor
-from streamvcl._features.steps import at_the_last_step
+from streamvcl._features.steps import at_the_last_step, last_step
 from streamvcl._shared.predictive import Uncertainty
 
 OURS = "ContinualClassifier or ContinualRegressor"
@@ -29,7 +29,7 @@ def predict_uncertainty(model: Any, X: Any, *, task: Any = None) -> Uncertainty:
     _estimators(model)
     if isinstance(model, compose.Pipeline):
         return predict_uncertainty(*at_the_last_step(model, X), task=task)
-    if isinstance(model, ContinualEstimator):  # as a `Background` also is, to River
+    if is_ours(last_step(model)):
         return model.predict_uncertainty(X, task=task)
     if isinstance(model, compose.TargetTransformRegressor):
         raise TypeError(
@@ -68,7 +68,7 @@ def predict_interval(
 
 def _ending_in(model: Any, X: Any, *kinds: type) -> tuple[Any, Any]:
     last, X = at_the_last_step(model, X)
-    if not isinstance(last, kinds):
+    if not isinstance(last_step(last), kinds):
         raise TypeError(
             f"expected a {' or '.join(kind.__name__ for kind in kinds)}, or a pipeline that ends "
             f"in one, not {type(last).__name__}"
@@ -105,7 +105,7 @@ def _parts(model: Any) -> list[Any]:
 
 
 def is_ours(model: Any) -> bool:
-    """River's `isinstance` is also true of a pipeline that ends in one."""
+    """Before River 0.28, `isinstance` is also true of a pipeline that ends in one."""
     return issubclass(type(model), ContinualEstimator)
 
 

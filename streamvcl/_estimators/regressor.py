@@ -21,7 +21,7 @@ from streamvcl.methods import Method
 WIDEST = 1e300  # River's Gaussian takes no infinite variance
 
 
-class ContinualRegressor(ContinualEstimator[Numbers], base.MiniBatchRegressor):
+class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
     """A Bayesian neural regressor for endless streams, with calibrated intervals.
 
     It learns as `ContinualClassifier` does, with a Gaussian likelihood. Features and targets come

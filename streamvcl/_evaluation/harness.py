@@ -7,10 +7,10 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from river import active, base, compose
+from river import active, base
 
 from streamvcl._features import tables, vectors
-from streamvcl._features.steps import at_the_last_step
+from streamvcl._features.steps import at_the_last_step, last_step, steps_of
 
 Answer = dict[Any, float | None]  # a probability for each label; None if the model gives none
 
@@ -82,9 +82,10 @@ class Harness:
         self.served = getattr(model, "_served", model)  # it decides what a `Background` can take
         parameters = inspect.signature(model.learn_one).parameters.values()
         self.takes_weights = any(p.name == "w" or p.kind is p.VAR_KEYWORD for p in parameters)
-        self.is_active = isinstance(model, active.base.ActiveLearningClassifier)
-        self.is_regressor = isinstance(model, base.Regressor)
-        self.has_short_term = getattr(getattr(model, "_last_step", model), "short_term", False)
+        last = last_step(model)
+        self.is_active = isinstance(last, active.base.ActiveLearningClassifier)
+        self.is_regressor = isinstance(last, base.Regressor)
+        self.has_short_term = getattr(last, "short_term", False)
 
     def targets(self, item: Item) -> list[Any]:
         return item.numbers if self.is_regressor else item.labels
@@ -97,9 +98,7 @@ class Harness:
         reads_arrays = hasattr(model, "predict_proba") or hasattr(model, "predict_interval")
         if reads_arrays and (isinstance(item.x, Mapping) or np.ndim(item.x) > 1):
             return [item]
-        steps = model.steps.values() if isinstance(model, compose.Pipeline) else [model]
-        kinds = base.MiniBatchClassifier | base.MiniBatchRegressor | base.MiniBatchTransformer
-        takes_frames = all(isinstance(step, kinds) for step in steps) and not item.keywords
+        takes_frames = _takes_frames(model) and not item.keywords
         return [item] if takes_frames and tables.as_frame(item.x) is not None else [*item.rows()]
 
     def predict(self, item: Item, is_next: bool = True) -> tuple[list[Any], bool]:
@@ -116,7 +115,9 @@ class Harness:
         if not item.is_row:
             return self._predict_batch(item.x, keywords), True
         if self.is_active:
-            answer, asks = self.model.predict_proba_one(item.x, **keywords)
+            last, x = at_the_last_step(self.model, item.x)
+            query = getattr(last, "query_proba_one", last.predict_proba_one)  # since River 0.28
+            answer, asks = query(x, **keywords)
             return [answer], asks
         with contextlib.suppress(NotImplementedError):
             return [self.model.predict_proba_one(item.x, **keywords)], True
@@ -146,3 +147,10 @@ class Harness:
             columns += interval.lower, interval.upper
         table = np.array([np.ravel(column) for column in columns], float)
         return [Forecast(*row) for row in table.T.tolist()]
+
+
+def _takes_frames(model: Any) -> bool:
+    if steps := steps_of(model):
+        return all(map(_takes_frames, steps.values()))
+    learns = hasattr(model, "learn_many") or not hasattr(model, "learn_one")
+    return learns and (hasattr(model, "transform_many") or hasattr(model, "predict_many"))

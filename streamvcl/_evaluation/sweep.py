@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
-from river import base, compose
+from river import base
 
 from streamvcl._evaluation.parallel import run_trials
 from streamvcl._evaluation.results import Evaluation
 from streamvcl._evaluation.scoring import evaluate
+from streamvcl._features.steps import last_step, steps_of
 
 Stream = Iterable[tuple[Any, ...]]
 
@@ -82,7 +83,7 @@ def sweep(
     """
     if not models or seeds < 1:
         raise ValueError("a sweep needs at least one model and one seed")
-    if len({isinstance(model, base.Regressor) for model in models.values()}) > 1:
+    if len({isinstance(last_step(model), base.Regressor) for model in models.values()}) > 1:
         raise ValueError("classifiers and regressors cannot be ranked in one sweep")
     if len({*map(str, models)}) < len(models):
         raise ValueError(f"the models' names must differ as text: {[*models]}")
@@ -113,7 +114,7 @@ def _trial(model: Any, stream: Any, validation: Mapping[str, Any]) -> Evaluation
 def _seeded(model: Any, seed: int) -> Any:
     if isinstance(model, list | tuple):
         return [_seeded(member, seed * len(model) + i) for i, member in enumerate(model)]
-    if steps := _steps(model):
+    if steps := steps_of(model):
         return type(model)(*((name, _seeded(step, seed)) for name, step in steps.items()))
     changes = {name: _seeded(inner, seed) for name, inner in _inner(model).items()}
     return model.clone(changes | ({"seed": seed} if "seed" in model._get_params() else {}))
@@ -124,13 +125,7 @@ def _devices(model: Any) -> set[str]:
     if isinstance(model, list | tuple):
         return {device for member in model for device in _devices(member)}
     own = {str(model.device)} if "device" in model._get_params() else set()
-    return own | _devices([*(_steps(model) or _inner(model)).values()])
-
-
-def _steps(model: Any) -> Mapping[str, Any]:
-    if issubclass(type(model), compose.Pipeline):
-        return model.steps
-    return model.transformers if type(model) is compose.TransformerUnion else {}
+    return own | _devices([*(steps_of(model) or _inner(model)).values()])
 
 
 def _inner(model: Any) -> dict[str, Any]:

@@ -1,9 +1,23 @@
-"""Rows through the transformers of a River pipeline."""
+"""The steps of a River pipeline, and rows through its transformers."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from river import compose
+
+
+def steps_of(model: Any) -> Mapping[str, Any]:
+    """A pipeline's or a union's, by name. Any other model has none."""
+    if isinstance(model, compose.Pipeline):
+        return model.steps
+    return model.transformers if type(model) is compose.TransformerUnion else {}
+
+
+def last_step(model: Any) -> Any:
+    """The estimator that answers for a pipeline or a `Background`. Any other is its own."""
+    while hasattr(model, "_last_step"):
+        model = model._last_step
+    return model
 
 
 def at_the_last_step(model: Any, X: Any) -> tuple[Any, Any]:

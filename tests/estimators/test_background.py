@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import ESTIMATORS, answers, blobs, dicts, fingerprint, small, trained
-from river import base, compose, evaluate, linear_model, metrics, preprocessing
+from river import compose, evaluate, linear_model, metrics, preprocessing
 
 import streamvcl
 from streamvcl import Background, ContinualClassifier, ContinualRegressor
@@ -255,13 +255,14 @@ def test_a_save_has_every_row_and_is_no_flush(tmp_path):
 
 def test_river_takes_it_for_what_it_wraps():
     with Background(small(solver=None)) as served:
-        assert isinstance(served, base.Classifier)
+        assert metrics.LogLoss().works_with(served)
+        assert not metrics.MAE().works_with(served)
         assert evaluate.progressive_val_score(ROWS, served, metrics.LogLoss()).get() >= 0
         assert streamvcl.evaluate(served, [(X, Y)]).accuracy > 0.9
         assert served.clone().status.rows_seen == 0
         assert served.clone(include_attributes=True).status.rows_seen == 400
     with Background(preprocessing.StandardScaler() | small(ContinualRegressor)) as served:
-        assert isinstance(served, base.Regressor)
+        assert metrics.MAE().works_with(served)
         assert streamvcl.evaluate(served, [(X, Y)]).rows == [200]
 
 

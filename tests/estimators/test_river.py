@@ -42,7 +42,7 @@ def lower_score(model, **options):
     on_the_stream = score(stream(), model, **options)
     network, (X, y) = flushed(model), needles(200, seed=1)
     answers = [network.predict_one(x) for x in dicts(X)]
-    if isinstance(model, active.EntropySampler):  # it also says whether it wants the label
+    if isinstance(answers[0], tuple):  # before River 0.28, a sampler adds if it wants the label
         answers = [label for label, _ in answers]
     return min(on_the_stream, np.mean(answers == y))
 

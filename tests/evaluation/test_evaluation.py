@@ -7,7 +7,18 @@ import pandas as pd
 import pytest
 import river.evaluate
 from helpers import blobs, dicts, fingerprint, small, waves
-from river import base, conf, datasets, forest, linear_model, metrics, preprocessing
+from river import (
+    active,
+    base,
+    compose,
+    conf,
+    datasets,
+    forest,
+    linear_model,
+    metrics,
+    naive_bayes,
+    preprocessing,
+)
 
 from streamvcl import ContinualRegressor, Evaluation, evaluate, sweep
 
@@ -52,7 +63,12 @@ def test_held_out_figures():
 
 
 @pytest.mark.parametrize(
-    "model", [forest.ARFClassifier(n_models=3, seed=0), preprocessing.StandardScaler() | small()]
+    "model",
+    [
+        forest.ARFClassifier(n_models=3, seed=0),
+        preprocessing.StandardScaler() | small(),
+        active.EntropySampler(small(classes=[False, True]), seed=0),
+    ],
 )
 def test_the_accuracy_is_rivers_own(model):
     rows = list(datasets.Phishing().take(300))
@@ -77,6 +93,7 @@ def test_watching_changes_nothing():
         forest.ARFClassifier(n_models=3, seed=0),
         pytest.param(preprocessing.StandardScaler() | small(), marks=pytest.mark.learns),
         linear_model.SoftmaxRegression(),
+        (compose.Select(0) + compose.Discard(0)) | naive_bayes.GaussianNB(),
     ],
 )
 def test_any_classifier_takes_batches(model, form):

@@ -13,6 +13,7 @@ import stored
 import stored_2
 import torch
 from helpers import accuracy, blobs, dicts, fingerprint, invoke, small, snapshot
+from river import compose
 
 import streamvcl
 from streamvcl import ContinualClassifier, methods
@@ -103,7 +104,9 @@ def test_other_objects_are_unpickled():
     assert old["uncertainty"].aleatoric == 2
     assert type(old["alexnet"]) is type(new["alexnet"])
     assert old["alexnet"](torch.ones(1, 1, 2, 2)).shape == (1, 2)
-    answers = old["pipeline"].predict_proba_many(stored.FRAME).to_numpy()
+    if not hasattr(pipeline := old["pipeline"], "steps"):  # River 0.28: the changelog's step
+        pipeline = compose.Pipeline(*vars(pipeline)["steps"].items())
+    answers = pipeline.predict_proba_many(stored.FRAME).to_numpy()
     assert answers == pytest.approx(old["pipeline's answers"], abs=1e-4)
 
 
