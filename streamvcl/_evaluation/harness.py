@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from river import active, base
+from river import active, base, naive_bayes
 
 from streamvcl._features import tables, vectors
 from streamvcl._features.steps import at_the_last_step, last_step, steps_of
@@ -116,6 +116,8 @@ class Harness:
             return self._predict_batch(item.x, keywords), True
         if self.is_active:
             last, x = at_the_last_step(self.model, item.x)
+            if not is_next:  # its choice of labels would draw on its random numbers
+                return Harness(last.classifier).predict(item._replace(x=x), is_next)
             query = getattr(last, "query_proba_one", last.predict_proba_one)  # since River 0.28
             answer, asks = query(x, **keywords)
             return [answer], asks
@@ -150,7 +152,9 @@ class Harness:
 
 
 def _takes_frames(model: Any) -> bool:
-    if steps := steps_of(model):
+    if steps := steps_of(model := getattr(model, "_served", model)):
         return all(map(_takes_frames, steps.values()))
+    if isinstance(model, base.Wrapper | naive_bayes.base.BaseNB):
+        return False  # what is wrapped may not, and naive Bayes would turn the labels into strings
     learns = hasattr(model, "learn_many") or not hasattr(model, "learn_one")
     return learns and (hasattr(model, "transform_many") or hasattr(model, "predict_many"))

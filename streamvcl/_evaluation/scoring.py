@@ -113,8 +113,6 @@ def _items(name: str, rows: Any) -> list[Item]:
 
 
 def _tested(harness: Harness, items: list[Item]) -> Scorer:
-    if harness.is_active:  # asking it would draw on its random numbers
-        harness = Harness(harness.model.classifier)
     scorer = _scorer(harness)
     for item in items:
         for part in harness.parts(item):

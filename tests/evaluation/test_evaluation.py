@@ -13,9 +13,11 @@ from river import (
     compose,
     conf,
     datasets,
+    feature_extraction,
     forest,
     linear_model,
     metrics,
+    multiclass,
     naive_bayes,
     preprocessing,
 )
@@ -93,7 +95,8 @@ def test_watching_changes_nothing():
         forest.ARFClassifier(n_models=3, seed=0),
         pytest.param(preprocessing.StandardScaler() | small(), marks=pytest.mark.learns),
         linear_model.SoftmaxRegression(),
-        (compose.Select(0) + compose.Discard(0)) | naive_bayes.GaussianNB(),
+        (compose.Select(0) + compose.Discard(0)) | linear_model.SoftmaxRegression(),
+        multiclass.OneVsRestClassifier(linear_model.PAClassifier()),
     ],
 )
 def test_any_classifier_takes_batches(model, form):
@@ -102,6 +105,21 @@ def test_any_classifier_takes_batches(model, form):
     result = evaluate(model.clone(), batches, {"later": (form(X[300:]), y[300:])}, every=100)
     assert result.rows == [100, 200, 300]
     assert result.final_accuracy > 0.9
+
+
+def test_naive_bayes_keeps_its_labels_on_frames():
+    batch = pd.DataFrame({"text": ["good nice", "bad awful"] * 10}), pd.Series([1, 0] * 10)
+    model = feature_extraction.BagOfWords(on="text") | naive_bayes.MultinomialNB()
+    assert evaluate(model, [batch], {"again": batch}).final_accuracy == 1
+
+
+def test_watching_an_active_learner_in_a_pipeline_changes_nothing():
+    rows = list(datasets.Phishing().take(300))
+    sampler = active.EntropySampler(linear_model.LogisticRegression(), seed=0)
+    model = preprocessing.StandardScaler() | sampler
+    watched = evaluate(model.clone(), rows, {"first": rows[:50]}, every=20)
+    assert watched.final_accuracy > 0.8
+    assert watched.accuracy == evaluate(model.clone(), rows).accuracy
 
 
 def test_a_result_prints_serialises_and_plots_any_name_as_text(tmp_path):
