@@ -112,6 +112,16 @@ def test_a_high_temperature_leads_to_the_base_rates():
     assert softmax(temperature.applied(np.array([[-3.0, 5.0]])))[0] == pytest.approx([0.99, 0.01])
 
 
+def test_a_wave_of_risky_rows_is_not_pulled_back_to_the_base_rate():
+    rng, temperature = np.random.default_rng(0), Temperature().given(np.array([98e3, 2e3]))
+    for _ in range(20):
+        logits = np.outer(rng.normal(-1, 1, 256), [0, 1])
+        y = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+        temperature = temperature.fitted(logits, Rows(logits, y, np.ones(256, np.float32)), 256)
+    forecasts = softmax(temperature.applied(logits))[:, 1]
+    assert forecasts.mean() == pytest.approx(softmax(logits)[:, 1].mean(), rel=0.25)
+
+
 @pytest.mark.parametrize("signal", [0, 2])
 def test_very_rare_positives_keep_their_base_rate(signal):
     rng, means = np.random.default_rng(0), []

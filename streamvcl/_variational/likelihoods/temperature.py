@@ -18,6 +18,7 @@ TESTED_ROWS = 256  # of a chunk
 HALF_LIFE = 5000  # rows
 LEAST = 0.2  # of the sharpness. Above 1 it would raise the classes that no row has had
 RARE = 0.08  # of the largest class's rows. A class of this size is corrected half as much
+CHANCE = 3  # rows, by which a class's count in a chunk is smoothed
 STEP = 0.5  # of the way to the offsets that a chunk asks for
 
 
@@ -57,20 +58,24 @@ class Temperature:
         evidence = logits[is_known][:, classes] - self.log_rates[classes]
         new = self._sharpened(evidence, y, w, fading)
 
-        # At the stream's base rates, the mean forecast should be those rates.
+        # At the stream's base rates, the mean forecast should lie between those and the rows' own.
         shares = self.totals[classes] / self.totals[classes].sum()
         p = softmax(new.sharpness * evidence + (self.log_rates + self.offsets)[classes])
         expected = w * (shares / counts[classes])[y] @ p
-        gaps = np.log(shares / (expected + 1e-300)).clip(-1, 1)
+        gaps = np.log(shares / (expected + 1e-300))
+        surge = np.log((counts[classes] + CHANCE) / (w.sum() * shares + CHANCE))
+        gaps = np.median([0 * gaps, gaps, gaps + surge], 0).clip(-1, 1)
         rarity, offsets = 1 / (1 + (shares / shares.max() / RARE) ** 2), self.offsets.copy()
         offsets[classes] += (rarity * (offsets[classes] + gaps) - offsets[classes]) * STEP
         return replace(new, offsets=offsets)
 
     def _sharpened(self, evidence: np.ndarray, y: np.ndarray, w: np.ndarray, fading: float) -> Self:
-        """By Newton's method, at the rows' own class rates."""
-        own, right = np.log(np.bincount(y, w)), evidence[np.arange(len(y)), y]
+        """By Newton's method, beside intercepts that match the rows' own class rates."""
+        counts, right = np.bincount(y, w), evidence[np.arange(len(y)), y]
+        own = np.log(counts)
         sharpness, past = self.sharpness, 1 + fading * self.precision
         for _ in range(5):
+            own += np.log(counts / (w @ softmax(own + sharpness * evidence) + 1e-300))
             p = softmax(own + sharpness * evidence)
             mean = np.vecdot(p, evidence)
             slope = w @ (mean - right) + past * (sharpness - self.sharpness)
