@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamvcl import ContinualClassifier, ContinualRegressor
+from streamvcl._shared.rows import Rows
 from streamvcl._stream.drift.concepts import POOL_SIZE
 
 
@@ -228,3 +229,14 @@ def test_a_checkpoint_in_a_warning_period_resumes_exactly(at_once, tmp_path):
     model = ContinualClassifier.load(tmp_path / "model")
     model.learn_many(X[1450:], Y[1450:], W[1450:])
     assert fingerprint(model) == fingerprint(at_once)
+
+
+def test_old_rows_beside_a_burst_of_a_new_class_raise_no_alarm():
+    model, (X, y) = ContinualClassifier(seed=0), linear(0, 3000)
+    model.learn_many(X, y)
+    active, (X, y) = snapshot(model), linear(0, 120, seed=1)
+    outputs = np.argsort(model.classes_)[y]
+    outputs[40:] = 4
+    rows = Rows(X.astype(np.float32), outputs, np.ones(120, np.float32))
+    decision = drift(model).observe(active, np.full(4, 1e5), rows, 100)
+    assert decision.drift.warning is None

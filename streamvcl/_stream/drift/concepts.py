@@ -97,8 +97,9 @@ class DriftState(NamedTuple):
         w = rows.counts.astype(float)
         labels = np.bincount(rows.output, w, max(len(self.labels), active.outputs))
         labels[: len(self.labels)] += self.labels * math.exp(-w.sum() / LATELY)
-        w *= rows.output < active.outputs  # a new class's errors say nothing of the old
-        errors = Errors.of(active, rows, labels, totals)
+        # A new class says nothing of the old ones: neither its errors, nor its untrained output.
+        w *= rows.output < active.outputs
+        errors = Errors.of(active, rows, labels[: active.outputs], totals)
         w *= errors.randomness(rows)
         evidence = w * self.detector.usual.independence
         pool = tuple(
