@@ -75,10 +75,11 @@ def test_one_row_of_a_new_class_changes_the_answer_at_once():
     model, (X, y) = ContinualClassifier(classes=range(3), seed=0), rows(np.array([2]), seed=1)
     model.learn_many(*rows(np.arange(500) % 2))
     model.flush()
-    before = model.predict_proba(X)[0, 2]
+    before, logits = model.predict_proba(X)[0, 2], model._engine.answering.at_mean(X)
     model.learn_many(X, y)
     assert model.status.rows_pending == 1
     assert model.predict_proba(X)[0, 2] > 2 * before  # four seeds give 2.8 to 3.8 times
+    assert model._engine.answering.at_mean(X)[0, 2] > logits[0, 2]  # not by calibration alone
 
 
 def test_a_long_tail_of_classes_does_not_cost_an_update_each(monkeypatch):
