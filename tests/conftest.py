@@ -35,7 +35,7 @@ def pytest_runtest_setup(item):
 def as_given(monkeypatch):
     """The network reads features as they come, so that a test can redo its algebra."""
     monkeypatch.setattr(
-        FeatureEncoder, "grown", lambda _, x, kinds: FeatureEncoder.as_given(x.shape[1])
+        FeatureEncoder, "grown", lambda _, x, *given: FeatureEncoder.as_given(x.shape[1])
     )
 
 

@@ -10,6 +10,7 @@ SMALL = {
     "ewc_premise": ({"epochs": 1}, "least important tenth"),
     "forecast": ({"hours": 340}, "the band holds"),
     "intents": ({}, "16 of 16"),
+    "many_series": ({"days": 80}, "band holds"),
     "own_network": ({"steps": 2}, "kron-td-vcl"),
     "pipeline": ({"rows": 220}, "adaptive random forest"),
     "recurring": ({"contexts": 1}, "plain network"),

@@ -48,13 +48,14 @@ class Regression(NamedTuple):
     def times(self, share: float) -> Self:
         return self._replace(sums=self.sums.times(share), w=share * self.w)
 
-    def solved(self, rng: np.random.Generator) -> tuple[Solution, float]:
-        """With the origin of its outputs."""
+    def solved(self, rng: np.random.Generator) -> tuple[Solution, float, np.ndarray]:
+        """With the origin of its outputs, and the extreme targets that count."""
         spared = min(MOST_OUTLIERS, len(self.y) // 4)
         low, high = np.sort(self.y)[[spared, -1 - spared]]
         margin = (high - low) * (1 + 30 / (self.sums.rows + len(self.y)))
-        whole = self._summing(np.flatnonzero((low - margin <= self.y) & (self.y <= high + margin)))
-        return whole.sums.solved(rng), whole.origin
+        counted = np.flatnonzero((low - margin <= self.y) & (self.y <= high + margin))
+        whole = self._summing(counted)
+        return whole.sums.solved(rng), whole.origin, self.y[counted]
 
     def _summing(self, places: np.ndarray) -> Self:
         if not len(places):
@@ -95,11 +96,12 @@ class NumberSums(NamedTuple):
         solutions = [head and head.solved(copy.deepcopy(rng)) for head in self.heads]
 
         def forecast(
-            f: Tensor, has_variance: bool, solution: Solution, origin: float
+            f: Tensor, has_variance: bool, solution: Solution, origin: float, y: np.ndarray
         ) -> np.ndarray:
             mean, variance = solution.predict(f)
             epistemic = solution.noise * variance[:, 0] if has_variance else 0
-            return forecasts.of(origin + mean[:, 0], solution.noise, epistemic)
+            fields = forecasts.of(origin + mean[:, 0], solution.noise, epistemic)
+            return forecasts.signed(fields, y.min(), y.max())
 
         def answers(f: Tensor, count: int, has_variance: bool) -> RealPredictive:
             known = [each and forecast(f, has_variance, *each) for each in solutions]

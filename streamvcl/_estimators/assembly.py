@@ -26,7 +26,7 @@ from streamvcl._stream.state import Options
 from streamvcl._variational.learner import VariationalLearner
 from streamvcl._variational.likelihoods.base import Likelihood
 from streamvcl._variational.likelihoods.categorical import Categorical
-from streamvcl._variational.likelihoods.gaussian import Gaussian
+from streamvcl._variational.likelihoods.quasi import QuasiLikelihood
 from streamvcl._variational.likelihoods.temperature import Temperature
 from streamvcl._variational.networks.modules.network import ModuleNetwork
 from streamvcl._variational.networks.perceptron import Perceptron
@@ -38,8 +38,7 @@ class Problem(NamedTuple):
     """What differs between the estimators, beside how they read their targets."""
 
     estimator: str
-    # Before any row, given the classes that are declared, and any temperature for them.
-    likelihood: Callable[[int, Temperature | None], Likelihood]
+    likelihood: Callable[[Settings, int], Likelihood]  # before any row, given the declared classes
     predictive: type[Predictive]
     depth: int  # of the default perceptron
     solver: Solver  # the default
@@ -49,9 +48,21 @@ class Problem(NamedTuple):
     score: Callable[[float], float]  # from the share of wrong labels, or the mean squared error
 
 
+def _categorical(settings: Settings, declared: int) -> Categorical:
+    is_kronecker = isinstance(settings.composition.family, Kronecker)  # the paper's methods are not
+    is_tempered = is_kronecker and not isinstance(settings.network, nn.Module)
+    return Categorical(declared, temperature=Temperature() if is_tempered else None)
+
+
+def _quasi(settings: Settings, declared: int) -> QuasiLikelihood:
+    """A user's module, or a linear model, means its outputs as they are."""
+    network = settings.network
+    return QuasiLikelihood(is_linked=not isinstance(network, nn.Module) and network != ())
+
+
 CLASSIFICATION = Problem(
     estimator="ContinualClassifier",
-    likelihood=lambda declared, temperature: Categorical(declared, temperature=temperature),
+    likelihood=_categorical,
     predictive=CategoricalPredictive,
     depth=1,
     solver=Solver(),
@@ -63,7 +74,7 @@ CLASSIFICATION = Problem(
 # A number must be fitted far more closely than the side of a boundary.
 REGRESSION = Problem(
     estimator="ContinualRegressor",
-    likelihood=lambda declared, temperature: Gaussian(),
+    likelihood=_quasi,
     predictive=RealPredictive,
     depth=3,
     solver=Solver(epochs=12, min_steps=30, batch_size=128, replay_batch_size=128),
@@ -99,11 +110,9 @@ def learner(
         return AnalyticLearner(
             features, problem.evidence, heads, settings.samples, seed, device_for
         )
-    is_kronecker = isinstance(settings.composition.family, Kronecker)  # the paper's methods are not
-    temperature = Temperature() if is_kronecker and not module else None
     built = VariationalLearner(
         network=module or Perceptron(widths, problem.depth),
-        likelihood=problem.likelihood(reader.targets.heads.declared, temperature),
+        likelihood=problem.likelihood(settings, reader.targets.heads.declared),
         encoder=FeatureEncoder(),
         heads=heads,
         kinds=columns.kinds,

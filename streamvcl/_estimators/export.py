@@ -1,7 +1,7 @@
 """What a snapshot has learned, in torch's own terms."""
 
 from collections import OrderedDict
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -12,10 +12,12 @@ from streamvcl._features.encoders.exported import ExportedEncoder
 from streamvcl._features.encoders.features import FeatureEncoder
 from streamvcl._shared.copies import HOST
 from streamvcl._shared.devices import without_autocast
+from streamvcl._shared.forecasts import support
 from streamvcl._shared.layout import split
 from streamvcl._shared.rows import as_wide_as
 from streamvcl._variational.likelihoods.categorical import Categorical
-from streamvcl._variational.likelihoods.gaussian import Gaussian
+from streamvcl._variational.likelihoods.link import IDENTITY
+from streamvcl._variational.likelihoods.quasi import QuasiLikelihood
 from streamvcl._variational.networks.perceptron import Compress, Perceptron
 from streamvcl._variational.posteriors.posterior import Eigenbasis
 from streamvcl._variational.snapshot import VariationalSnapshot
@@ -31,16 +33,33 @@ class Marginal(NamedTuple):
 class InUnits(nn.Module):
     """A regressor's network, whose outputs are standardised, with the targets' own units."""
 
-    def __init__(self, network: nn.Module, likelihood: Gaussian) -> None:
+    def __init__(self, network: nn.Module, likelihood: QuasiLikelihood) -> None:
         super().__init__()
         self.network = network
-        units = [(each.centre, each.scale) for each in likelihood.scalers]
+        units = [
+            (
+                *(link.centre, link.scale, link.knee, link.top, *support(link.low, link.high)),
+                dispersion.loading * link.size(np.zeros(())),
+            )
+            for link, dispersion, _ in likelihood.heads
+        ]
         self.register_buffer("units", torch.tensor(units, dtype=torch.float64, device=HOST).T)
 
     def forward(self, x: Tensor) -> Tensor:
-        outputs, (centre, scale) = self.network(x), self.get_buffer("units")
+        centre, scale, knee, top, floor, ceiling, loading = self.get_buffer("units")
+        outputs = self.network(x)
         outputs = getattr(outputs, "logits", outputs).reshape(x.shape[0], -1)
-        return (centre + scale * outputs[:, : len(scale)]).float()
+        z = (centre + scale * outputs[:, : len(scale)]) / knee
+        near = z.clamp(-top, top)
+        mean = near.sinh() + near.cosh() * (z - near)
+        return (knee * mean + loading * (1 + mean**2).sqrt()).clamp(floor, ceiling).float()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """One that was pickled with only a centre and a scale has the identity link."""
+        super().__setstate__(state)
+        if len(units := self.get_buffer("units")) == 2:
+            rest = units.new_tensor([IDENTITY, 1, -np.inf, np.inf, 0])
+            self.units = torch.cat([units, rest[:, None].expand(-1, units.shape[1])])
 
 
 class Tempered(nn.Module):
@@ -69,7 +88,7 @@ def mean_module(snapshot: VariationalSnapshot, columns: Columns) -> nn.Module:
     if isinstance(snapshot.likelihood, Categorical) and (own := snapshot.likelihood.temperature):
         shift = as_wide_as(own.shift, snapshot.outputs)
         module.add_module("temperature", Tempered(own.sharpness, shift))
-    if isinstance(snapshot.likelihood, Gaussian):
+    if isinstance(snapshot.likelihood, QuasiLikelihood):
         module = InUnits(module, snapshot.likelihood)
     return module.eval()
 
@@ -84,5 +103,5 @@ def marginals(snapshot: VariationalSnapshot) -> dict[str, Marginal]:
     means, variances = (
         network.named(split(flat.to(HOST, copy=True), snapshot.layout)) for flat in (mean, variance)
     )
-    prefix = "network." * isinstance(snapshot.likelihood, Gaussian)
+    prefix = "network." * isinstance(snapshot.likelihood, QuasiLikelihood)
     return {prefix + name: Marginal(means[name], variances[name]) for name in means}

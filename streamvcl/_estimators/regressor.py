@@ -24,8 +24,8 @@ WIDEST = 1e300  # River's Gaussian takes no infinite variance
 class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
     """A Bayesian neural regressor for endless streams, with calibrated intervals.
 
-    It learns as `ContinualClassifier` does, with a Gaussian likelihood. Features and targets come
-    raw: the targets' centre, scale and noise are learned.
+    It learns as `ContinualClassifier` does, with a quasi-likelihood. Features and targets come raw:
+    the targets' link and noise are learned, and no answer has a sign that no target had.
 
     Parameters
     ----------

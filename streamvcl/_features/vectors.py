@@ -33,7 +33,8 @@ def read_label(y: Any, what: str = "label") -> Hashable:
 def read_number(y: Any) -> float:
     if type(y) is float and abs(y) <= cells.LARGEST:  # most calls, in short
         return y
-    y = read_label(y, "target")
+    if not isinstance(y, np.timedelta64):  # as a label, one in nanoseconds becomes their count
+        y = read_label(y, "target")
     try:
         number, form = cells.read_cell("", y)
     except ValueError:
@@ -47,6 +48,8 @@ def read_number(y: Any) -> float:
 
 
 def read_numbers(y: Any, rows: int) -> list[float]:
+    if isinstance(y, np.ndarray) and y.dtype.kind == "m":
+        y = y / np.timedelta64(1, "s")
     return [*map(read_number, _column(y, "y", rows))]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 # The fields. The rest are the error's quantiles at `NORMAL_SCORES`, in deviations.
-MEAN, ALEATORIC, EPISTEMIC, QUANTILES = range(4)
+MEAN, FLOOR, CEILING, ALEATORIC, EPISTEMIC, QUANTILES = range(6)
 NORMAL_SCORES = np.linspace(-2.632, 2.632, 17)  # among them those of a 90% interval
 SIDES = np.array([[-1.0], [1.0]])
 
@@ -17,8 +17,29 @@ def of(
 ) -> np.ndarray:
     fields = np.empty((QUANTILES + len(NORMAL_SCORES), len(mean)))
     fields[MEAN], fields[ALEATORIC], fields[EPISTEMIC] = mean, aleatoric, epistemic
-    fields[QUANTILES:] = quantiles[:, None]
+    fields[QUANTILES:] = quantiles.reshape(len(quantiles), -1)
+    return signed(fields, -1, 1)
+
+
+def signed(fields: np.ndarray, low: float, high: float) -> np.ndarray:
+    """With no sign that the targets, from `low` to `high`, have not had."""
+    fields[FLOOR], fields[CEILING] = support(low, high)
     return fields
+
+
+def support(low: float, high: float) -> tuple[float, float]:
+    return -np.inf if low < 0 else 0.0, 0.0 if low < 0 >= high else np.inf
+
+
+def loaded(fields: np.ndarray, loading: np.ndarray) -> np.ndarray:
+    """With more in the mean, and the same intervals."""
+    fields[MEAN] += loading
+    fields[QUANTILES:] -= loading / np.sqrt(fields[ALEATORIC] + fields[EPISTEMIC])
+    return fields
+
+
+def clipped(values: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(values, fields[FLOOR]), fields[CEILING])
 
 
 def epistemic_ratio(fields: np.ndarray) -> np.ndarray:
@@ -26,19 +47,10 @@ def epistemic_ratio(fields: np.ndarray) -> np.ndarray:
 
 
 def interval(fields: np.ndarray, coverage: float) -> np.ndarray:
-    """Rows by the lower and the upper end."""
-    return (fields[MEAN] + _reaches(fields, coverage) * SIDES).T
-
-
-def needed(fields: np.ndarray, targets: np.ndarray, coverage: float) -> np.ndarray:
-    """The factor on each row's interval at which it would just hold its target."""
-    return np.maximum(*((targets - fields[MEAN]) * SIDES / _reaches(fields, coverage)))
-
-
-def _reaches(fields: np.ndarray, coverage: float) -> np.ndarray:
-    """Below and above the mean, which an interval holds however skewed the errors are."""
-    deviations = np.maximum(_interpolation(coverage) @ fields[QUANTILES:], 1e-9)
-    return deviations * np.sqrt(fields[ALEATORIC] + fields[EPISTEMIC])
+    """Rows by the lower and the upper end. They hold the mean, however skewed the errors are."""
+    deviations = np.maximum(_interpolation(coverage) @ fields[QUANTILES:], 1e-9) * SIDES
+    ends = fields[MEAN] + deviations * np.sqrt(fields[ALEATORIC] + fields[EPISTEMIC])
+    return clipped(ends, fields).T
 
 
 @lru_cache(16)

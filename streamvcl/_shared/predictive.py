@@ -102,7 +102,7 @@ class RealPredictive(NamedTuple):
         return type(self)(select(self.fields))
 
     def mean(self) -> np.ndarray:
-        return self.fields[MEAN, :, 0]
+        return forecasts.clipped(self.fields[MEAN], self.fields)[:, 0]
 
     def interval(self, coverage: float) -> np.ndarray:
         """Rows by the lower and the upper end."""

@@ -91,6 +91,7 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
     """The short-term adapter is switched off, and keeps its weights for the stream's next row.
 
     The estimator is named, and each kind of column gets an encoder of its own. Inputs get a height.
+    A regressor's target scalers become heads.
     """
     sections = tree["fields"]
     for name in ("arguments", "settings"):
@@ -105,7 +106,10 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
         weights = old["prompt"]["fields"]["weights"]["name"]  # format 1 had no filters
         arrays[weights] = np.pad(arrays[weights], (0, SCORES - len(arrays[weights])))
     else:
-        noise = old["noises"]["items"][0]
+        noise, tracker = old["noises"]["items"][0], old["prompt"]["fields"]
+        # The factor on the intervals joins the errors' sizes, by which they are scaled.
+        sizes, widening = tracker["sizes"]["name"], tracker.pop("widening")["name"]
+        arrays[sizes] = arrays[sizes] * np.exp(arrays[widening][0])
         short_term["mix"] = _node(
             "number-mix", tracker=old["prompt"], noise=noise, scale=old["scale"]
         )
@@ -128,7 +132,23 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
         ones = f"ones like {fields['scales']['name']}"
         arrays[ones] = np.ones(len(arrays[fields["scales"]["name"]]))
         fields["heights"] = fields["upper_scales"] = {"kind": "array", "name": ones}
+    for fields in _records(tree, "noise"):
+        means = f"zeros like {fields['latest']['name']}"
+        arrays[means] = np.zeros(len(arrays[fields["latest"]["name"]]))
+        fields["means"] = {"kind": "array", "name": means}
+    for fields in [*_records(tree, "gaussian")]:
+        pairs = zip(fields.pop("units")["items"], fields.pop("noises")["items"], strict=True)
+        fields["heads"] = {"kind": "tuple", "items": [_head(*pair) for pair in pairs]}
     return tree, arrays
+
+
+def _head(units: Node, calibrator: Node) -> Node:
+    """It has the identity link. Its targets' range is unknown, so it may give either sign."""
+    old = units["fields"]
+    same = {name: old[name] for name in ("centre", "scale", "rows", "sample")}
+    link = _node("link", low=-1e39, high=1e39, **same)
+    dispersion = _node("dispersion", noise=old["noise"] * old["scale"], excess=old["excess"])
+    return _node("head", link=link, dispersion=dispersion, calibrator=calibrator)
 
 
 def _records(node: Any, kind: str) -> Iterator[Node]:

@@ -37,10 +37,12 @@ from streamvcl._stream.drift.concepts import DriftState, PooledModel, WarningPer
 from streamvcl._stream.drift.detector import DriftDetector, Moments
 from streamvcl._stream.state import History, State
 from streamvcl._variational.evidence import LearnedPrior
+from streamvcl._variational.likelihoods.calibrator import Calibrator
 from streamvcl._variational.likelihoods.categorical import Categorical
-from streamvcl._variational.likelihoods.gaussian import Gaussian
-from streamvcl._variational.likelihoods.noise import Noise
-from streamvcl._variational.likelihoods.scaler import TargetScaler
+from streamvcl._variational.likelihoods.dispersion import Dispersion
+from streamvcl._variational.likelihoods.head import Head
+from streamvcl._variational.likelihoods.link import Link
+from streamvcl._variational.likelihoods.quasi import QuasiLikelihood
 from streamvcl._variational.likelihoods.temperature import Temperature
 from streamvcl._variational.networks.modules.examination import ModuleSpec
 from streamvcl._variational.parts.penalties import NoPenalty
@@ -101,7 +103,7 @@ RECORDS = {
     "input-summary": _record(InputSummary, "width squared_norm is_sparse is_wide"),
     "amounts": _record(NumericEncoder, "slots ages values shared_scale sketch quantiles"),
     "quantiles": _record(QuantileSketch, "points rows effective"),
-    "target-statistics": _record(TargetStatistics, "columns bounds rows moments"),
+    "target-statistics": _record(TargetStatistics, "columns bounds knee rows moments"),
     "levels": _record(Levels, "slot period values gone kept"),
     "categories": _record(CategoryEncoder, "sketch"),
     "times": _record(TimeEncoder),
@@ -115,7 +117,7 @@ RECORDS = {
     "short-term": _record(AdapterState, "delay filters", stacking="mix", recent_rows="voters"),
     "class-mix": _record(ClassStacking, logistic="choice"),
     "number-mix": _record(NumberStacking, "noise scale ridge squares", recursive="tracker"),
-    "tracker": _record(RecursiveStacking, "weights covariance sizes followed widening retraction"),
+    "tracker": _record(RecursiveStacking, "weights covariance sizes followed retraction"),
     "choice": _record(OnlineLogistic, "weights precision"),
     "filters": _record(Filters, "rows moments weights covariances"),
     # Drift.
@@ -150,11 +152,11 @@ RECORDS = {
     # Its likelihoods.
     "categorical": _record(Categorical, "heads absent rows temperature", outputs="classes"),
     "temperature": _record(Temperature, "sharpness precision totals offsets"),
-    "gaussian": _record(Gaussian, "noises", scalers="units"),
-    "units": _record(
-        TargetScaler, "centre scale noise reach rows excess sample extremes outliers mean"
-    ),
-    "noise": _record(Noise, "ridge latest usual kept"),
+    "gaussian": _record(QuasiLikelihood, "heads is_linked"),
+    "head": _record(Head, "link dispersion calibrator"),
+    "link": _record(Link, "knee centre scale low high rows sample"),
+    "dispersion": _record(Dispersion, "noise crossover reach excess tail loading mean"),
+    "noise": _record(Calibrator, "ridge usual extent latest means kept"),
     "ridge": _record(Ridge, "products crossed"),
     # What the analytic learner has learned.
     "exact-knowledge": _record(AnalyticSnapshot, "evidence features updates seen", given="runtime"),

@@ -17,8 +17,8 @@ class Encoder(Protocol):
     def as_given(cls, slots: int) -> Self:
         """For a module, which reads so many features as they come."""
 
-    def grown(self, x: Matrix, kinds: Sequence[Kind]) -> Self:
-        """With the inputs that a chunk calls for, given the kind of each slot."""
+    def grown(self, x: Matrix, kinds: Sequence[Kind], kept: Rows) -> Self:
+        """With the inputs that a chunk calls for, given each slot's kind and the rows kept."""
 
     def counted(self, chunk: Rows, gone: Rows, kept: Rows) -> Self:
         """With a learned chunk's targets, given the rows now kept and those that no longer are."""
@@ -31,6 +31,9 @@ class Encoder(Protocol):
 
         If `x` belongs to kept `rows`, their inputs leave their own targets out.
         """
+
+    def positions(self, x: Matrix) -> np.ndarray:
+        """Where the rows lie, for telling a new kind of input from a known one."""
 
     @property
     def features(self) -> int:

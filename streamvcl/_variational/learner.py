@@ -11,7 +11,7 @@ from streamvcl._shared.devices import moved
 from streamvcl._shared.layout import Layout, padded, size, split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import Kind, Rows
+from streamvcl._shared.rows import NO_ROWS, Kind, Rows
 from streamvcl._variational import diagnostics
 from streamvcl._variational.batches import resampled
 from streamvcl._variational.encoder import Encoder
@@ -187,7 +187,7 @@ class VariationalLearner:
         first = Categorical.of_trained(classes) if classes else self.likelihood
         likelihood = first.covering(chunk.output, self.heads)
         if (features := self.network.features) is None:
-            encoder = self.encoder.grown(chunk.x, self.kinds)
+            encoder = self.encoder.grown(chunk.x, self.kinds, NO_ROWS)
         else:
             encoder = self.encoder.as_given(features)
         layout = self.network.layout(encoder.summary, likelihood.outputs, ())
@@ -205,7 +205,7 @@ class VariationalLearner:
         likelihood = last.likelihood.covering(chunk.output, self.heads)
         last = replace(last, likelihood=moved(likelihood, last.window[0].mean.device))
         if self.network.features is None:
-            last = replace(last, encoder=last.encoder.grown(chunk.x, self.kinds))
+            last = replace(last, encoder=last.encoder.grown(chunk.x, self.kinds, last.held))
         layout = self.network.layout(last.encoder.summary, likelihood.outputs, last.layout)
         if layout == last.layout:
             return last

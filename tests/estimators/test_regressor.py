@@ -74,14 +74,11 @@ def test_one_outlier_spoils_neither_forecasts_nor_intervals(method, place, outli
     assert widths[1] < 1.3 * widths[0]
 
 
-@pytest.mark.parametrize(("places", "pulls"), [([300], False), ([260, 280, 300], True)])
-def test_a_far_target_pulls_on_the_network_only_in_a_heavy_tail(places, pulls):
-    y = Y.copy()
-    y[places] = 20
-    likelihood = snapshot(learned(y=y)).likelihood
-    row = SimpleNamespace(output=np.zeros(1, int), numbers=y[[300]])
-    gradient = likelihood.gradient(torch.zeros(1, 1), torch.from_numpy(likelihood.targets(row)))
-    assert bool(gradient) == pulls
+def test_a_far_target_pulls_no_harder_than_one_at_the_bound():
+    likelihood = snapshot(learned()).likelihood
+    rows = SimpleNamespace(output=np.zeros(4, int), numbers=np.array([0.3, 5, 20, 1e30]))
+    pulls = -likelihood.gradient(torch.zeros(4, 1), torch.from_numpy(likelihood.targets(rows)))
+    assert 0 < pulls[0] < pulls[1] == pulls[2] == pulls[3]
 
 
 @pytest.mark.parametrize("short_term", [False, True])
@@ -117,8 +114,8 @@ def test_absurd_targets_stay_outliers_when_they_recur():
 
 @pytest.mark.learns
 def test_the_noise_is_learned():
-    units = [snapshot(learned(*waves(1500, noise=sd))).likelihood.scalers[0] for sd in (0.2, 1)]
-    assert [each.scale * each.noise for each in units] == pytest.approx([0.2, 1], rel=0.4)
+    heads = [snapshot(learned(*waves(1500, noise=sd))).likelihood.heads[0] for sd in (0.2, 1)]
+    assert [head.dispersion.noise for head in heads] == pytest.approx([0.2, 1], rel=0.4)
 
 
 @pytest.mark.learns
@@ -127,7 +124,7 @@ def test_the_noise_is_learned():
 def test_a_growing_scale_changes_no_forecast_and_no_uncertainty(method, monkeypatch):
     def deviation(held):
         sampled = held.ensemble(held.encoder.read(TEST)[0])
-        return sampled.std(0).mean() * held.likelihood.scalers[0].scale
+        return sampled.std(0).mean() * held.likelihood.heads[0].link.scale
 
     model = learned(method=method, network=(), detect_drift=False, replay=0)
     model.flush()
@@ -137,7 +134,9 @@ def test_a_growing_scale_changes_no_forecast_and_no_uncertainty(method, monkeypa
     )
     model.learn_many(X[:40], Y[:40] + 12)
     model.flush()
-    assert snapshot(model).likelihood.scalers[0].scale > 4 * before.likelihood.scalers[0].scale
+    assert (
+        snapshot(model).likelihood.heads[0].link.scale > 4 * before.likelihood.heads[0].link.scale
+    )
     assert model.predict_many(TEST) == pytest.approx(forecasts, abs=1e-4)
     assert deviation(snapshot(model)) == pytest.approx(deviation(before), rel=0.5)
     assert rmse(model, TEST, TRUTH) < 0.5

@@ -65,7 +65,7 @@ def test_a_time_becomes_cycles_a_weekday_and_its_place_in_time():
     assert sines[:4] == pytest.approx([1, 0, -1, 0], abs=1e-6)
     assert sines[4] == pytest.approx(math.sin(2 * math.pi / 4 / 365.2425) / 2, abs=1e-6)
     assert np.array_equal([weekdays, second[14:21]], np.eye(7)[:2])
-    assert [first[21], second[21]] == pytest.approx([0, 1 / 365.2425 / 4])
+    assert [first[21], second[21]] == pytest.approx([0, 1 / 365.2425 / 10])
 
 
 def test_a_number_is_standardised_and_grows_as_a_logarithm_far_away():

@@ -49,9 +49,16 @@ def test_a_level_gives_its_rarity_and_its_shrunken_effect():
 def test_a_number_is_summed_in_any_units():
     levels, y = np.arange(400) % 5, np.random.default_rng(0).normal(size=400)
     plain, moved = (read(counted(rows(levels, each)), range(5)) for each in (y, 1e9 + 1e3 * y))
-    assert moved == pytest.approx(plain, abs=1e-5)
+    assert moved[:, :2] == pytest.approx(plain[:, :2], abs=1e-5)
+    assert read(counted(rows(levels, 1e3 * y)), range(5)) == pytest.approx(plain, abs=1e-5)
     assert np.ptp(plain[:, 1]) > 0.1
     assert not read(counted(rows(levels, 0 * y + 0.1)), range(5))[:, 1].any()
+
+
+def test_small_levels_are_told_apart_beside_a_huge_one():
+    levels = np.arange(300) % 3
+    small, medium, _ = read(counted(rows(levels, np.array([10, 1e3, 1e6])[levels])), range(3))
+    assert medium[1] - small[1] < 0.01 < 1 < medium[2] - small[2]
 
 
 def test_many_classes_take_one_input_for_each_bit():
@@ -80,7 +87,7 @@ def test_no_update_sees_a_rows_target_through_its_id(estimator, changes, monkeyp
     seen, model = spy_on_objectives(monkeypatch), small(estimator, **changes)
     y = np.random.default_rng(0).integers(2, size=200)
     model.learn_many([{"id": f"row {i // 2}"} for i in range(200)], y)
-    assert snapshot(model).encoder.summary.width == 2
+    assert snapshot(model).encoder.summary.width == 2 + (estimator is ContinualRegressor)
     for objective in seen:
         for x in (objective.chunk.x, objective.replayed.x):
             assert np.abs(x[:, 1:]).max(initial=0) < 1e-6

@@ -104,16 +104,3 @@ def test_one_outlier_is_clipped_and_a_jump_is_followed():
     calm = [0.1, -0.1] * 50
     assert abs(mean_residuals([*calm, 1000, 0, 0])[-1]) < 0.05
     assert mean_residuals([*calm, *[1000] * 10])[-1] > 800
-
-
-def test_an_interval_widens_after_a_miss_and_narrows_after_a_hit():
-    factors = number_loops.widen(np.zeros(1), np.array([2.0, 0.5]), 3)
-    steps = number_loops.WIDENING_RATE * np.array([0, 0.9, -0.1])
-    assert np.log(factors) == pytest.approx(steps.cumsum(), abs=1e-4)
-
-
-@pytest.mark.parametrize("size", [0.3, 3])
-def test_intervals_of_the_wrong_size_come_to_cover_their_share(size):
-    needed = size * np.abs(np.random.default_rng(0).normal(size=5000)) / 1.645
-    factors = number_loops.widen(np.zeros(1), needed, len(needed))
-    assert np.mean(needed[500:] <= factors[500:]) == pytest.approx(0.9, abs=0.06)

@@ -95,7 +95,9 @@ def test_inputs_are_new_once_a_mean_moves_by_half_a_deviation(shift, are_new):
 
 
 def answering(predictive):
-    return SimpleNamespace(plug_in=lambda *_: predictive, likelihood=SimpleNamespace(tolerance=0.5))
+    return SimpleNamespace(
+        plug_in=lambda *_: predictive, likelihood=SimpleNamespace(tolerance=lambda _: 0.5)
+    )
 
 
 def test_errors_are_measured_at_the_recent_shares_of_the_labels():
@@ -118,7 +120,7 @@ def test_errors_on_sorted_numbers_say_nothing_and_those_on_a_series_do():
 
 
 def test_only_a_row_among_kept_ones_can_contradict_them():
-    past, encoder = labelled([0, 1, 5, 6], [0, 0, 1, 0]), SimpleNamespace(read=lambda x: (x, x))
+    past, encoder = labelled([0, 1, 5, 6], [0, 0, 1, 0]), SimpleNamespace(positions=lambda x: x)
     cases = {(0.1, 1): 1, (0.1, 0): 0, (-7, 1): 0, (5.1, 0): 0, (5.1, 1): -1}  # 5 and 6 are noisy
     for (x, label), sign in cases.items():
         assert contradictions(labelled([x], [label]), past, 0.5, encoder) == [sign]

@@ -9,13 +9,15 @@ from hypothesis import strategies as st
 
 from streamvcl import ContinualRegressor, RecentChunks, Solver, methods
 from streamvcl._shared.rows import Rows
-from streamvcl._variational.likelihoods.scaler import TargetScaler
+from streamvcl._variational.likelihoods.dispersion import Dispersion
+from streamvcl._variational.likelihoods.head import Head
+from streamvcl._variational.likelihoods.link import Link
 from streamvcl._variational.parts.families import Family
 from streamvcl._variational.posteriors.curvature import KroneckerFactors
 from streamvcl._variational.snapshot import VariationalSnapshot
 
 ROWS, WIDTH, NOISE = 24, 3, 0.8
-FIXED = TargetScaler(centre=0, scale=1, noise=NOISE, reach=1000, rows=1)
+FIXED = Head(Link(scale=1, low=-100, high=100, rows=1), Dispersion(NOISE, reach=1000))
 
 
 def regressor(method, steps):
@@ -45,8 +47,7 @@ def learn(rows, cuts, factored, steps, *, has_noise, **fields):
     model = regressor(method, steps)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(VariationalSnapshot, "eigenbasis_is_due", True)
-        for learning in ("following", "tested"):
-            patch.setattr(TargetScaler, learning, lambda *_: FIXED)
+        patch.setattr(Head, "adapted", lambda *_: FIXED)
         if not has_noise:
             patch.setattr(Family, "sd", lambda family, precision: 0 * precision)
         for part in np.split(np.arange(ROWS), sorted(cuts)):

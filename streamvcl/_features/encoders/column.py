@@ -6,6 +6,7 @@ import numpy as np
 
 from streamvcl._features.encoders.inputs import Inputs
 from streamvcl._shared.matrices import Matrix
+from streamvcl._shared.rows import Rows
 
 
 class Chunk(NamedTuple):
@@ -16,6 +17,7 @@ class Chunk(NamedTuple):
     is_new: np.ndarray  # its own, and with no input so far
     is_regular: np.ndarray  # and not among the rare features of sparse rows
     has_statistics: np.ndarray  # in which targets have been counted
+    kept: Rows  # of the chunks before it
 
 
 class ColumnEncoder(Protocol):

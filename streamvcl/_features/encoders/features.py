@@ -30,7 +30,7 @@ from streamvcl._features.encoders.times import TimeEncoder
 from streamvcl._shared import matrices
 from streamvcl._shared.layout import InputSummary
 from streamvcl._shared.matrices import Matrix, Sparse
-from streamvcl._shared.rows import Kind, Rows, resized
+from streamvcl._shared.rows import NO_ROWS, Kind, Rows, resized
 
 FOLDS = 256  # columns in the embedding of a sparse row
 GAPPY = 0.02  # the share of rows that must lack a feature of the shared scale, for an indicator
@@ -80,6 +80,13 @@ class FeatureEncoder:
             self.statistics.fill(inputs, self.places_of_statistics, x, self.aliases, rows)
         return inputs, embeddings
 
+    def positions(self, x: Matrix) -> np.ndarray:
+        """The embeddings and then the indicators, since two levels may have like embeddings."""
+        inputs, embeddings = self.read(x)
+        if isinstance(inputs, Sparse) or not (is_level := self.inputs.shapes == LEVEL).any():
+            return embeddings
+        return np.hstack([embeddings, inputs[:, is_level]])
+
     def _with_statistics(self, inputs: Sparse, x: Matrix, rows: Rows | None) -> Sparse:
         if not (places := self.places_of_statistics).size:
             return inputs
@@ -94,7 +101,7 @@ class FeatureEncoder:
     def discounted(self, share: float) -> Self:
         return replace(self, statistics=self.statistics.discounted(share))
 
-    def grown(self, x: Matrix, kinds: Sequence[Kind]) -> Self:
+    def grown(self, x: Matrix, kinds: Sequence[Kind], kept: Rows = NO_ROWS) -> Self:
         slots = max(self.features, x.shape[1])
         x, of_slots = matrices.with_width(x, slots), np.array(kinds[:slots], np.int64)
         counts = matrices.counts(x)
@@ -107,7 +114,7 @@ class FeatureEncoder:
         has_statistics[self.statistics.slots] = bool(self.statistics.rows or self.statistics.codes)
         for kind, encoder in zip(Kind, self.by_kind, strict=True):
             is_own = of_slots == kind
-            chunk = Chunk(x, is_own, is_own & is_new, is_regular, has_statistics)
+            chunk = Chunk(x, is_own, is_own & is_new, is_regular, has_statistics, kept)
             encoder, inputs = encoder.grown(inputs, chunk)
             by_kind.append(encoder)
         numbers = np.flatnonzero(is_new & (of_slots == Kind.NUMBER))

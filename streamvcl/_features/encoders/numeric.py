@@ -39,7 +39,7 @@ class NumericEncoder(NamedTuple):
     quantiles: tuple[tuple[int, QuantileSketch], ...] = ()  # of a table's columns, by slot
 
     def grown(self, inputs: Inputs, chunk: Chunk) -> tuple[Self, Inputs]:
-        x, is_own, is_new, is_regular, _ = chunk
+        x, is_own, is_new, is_regular, *_ = chunk
         sketch, new = self.sketch, np.flatnonzero(is_new & is_regular)
         if (is_waiting := is_new & ~is_regular).any():
             _, slots, values = matrices.cells(x)

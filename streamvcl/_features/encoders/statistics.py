@@ -4,7 +4,8 @@ A row's own target must not be among them. A new row is read before its chunk is
 kept row's share is subtracted. To keep that exact, the kept rows are counted anew at each update,
 apart from the rows that are gone, whose sums fade.
 
-A target is summed as *codes*: a number as itself, and a class as the bits of its place.
+A target is summed as *codes*: a class as the bits of its place, and a number both as itself and by
+its logarithm, which tells small levels apart.
 """
 
 import math
@@ -26,6 +27,7 @@ HALF_LIFE = 100_000  # rows
 PRIOR_ROWS = 5.0  # that have the overall mean, beside each level's own
 FEWEST_ROWS = 1.001  # so that no answer, and no exported module, gives one row's target away
 TAIL = 0.005  # the share of numeric targets that is clipped at each end
+KNEE = 0.1  # of the smallest of the first targets
 TRACE = 1e-30  # a count that only says that a level has come, and fades as others do
 HOUR = 3600.0
 NO_TERMS = np.zeros((0, 0))
@@ -86,6 +88,7 @@ class Table(NamedTuple):
 class TargetStatistics:
     columns: tuple[Levels, ...] = ()
     bounds: tuple[float, float] = (math.inf, -math.inf)  # of a numeric target; they only widen
+    knee: float = 0.0  # above which its second code is logarithmic
     rows: float = 0.0
     moments: np.ndarray = field(default_factory=lambda: np.zeros((2, 0)))  # of each code
 
@@ -128,7 +131,9 @@ class TargetStatistics:
             tail = max(int(TAIL * len(rows)), MOST_OUTLIERS)
             low, high = np.sort(rows.numbers)[[tail, -1 - tail]].tolist()
             bounds = min(low, self.bounds[0]), max(high, self.bounds[1])
-            new = replace(self, moments=as_wide_as(self.moments, 1), bounds=bounds)
+            sizes = np.abs(rows.numbers.clip(*bounds))
+            knee = self.knee or KNEE * float(sizes.min(where=sizes > 0, initial=sizes.max()))
+            new = replace(self, moments=as_wide_as(self.moments, 2), bounds=bounds, knee=knee)
         fading, terms = 0.5 ** (len(chunk) / HALF_LIFE), new._terms(rows, rows.counts)
         x = zip(self.columns, matrices.picked(rows.x, self.slots).T, strict=True)
         columns = tuple(levels.counted(column, terms, len(gone), fading) for levels, column in x)
@@ -196,7 +201,8 @@ class TargetStatistics:
         if rows.numbers is None:
             codes = rows.output[:, None] >> np.arange(self.codes) & 1
         else:
-            codes = rows.numbers.clip(*self.bounds)[:, None][:, : self.codes]
+            y = rows.numbers.clip(*self.bounds)
+            codes = np.stack([y, np.arcsinh(y / (self.knee or 1))], 1)[:, : self.codes]
         return np.hstack([np.ones((len(rows), 1)), codes]) * counts[:, None]
 
 

@@ -5,19 +5,25 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamvcl._features.encoders.column import Chunk
-from streamvcl._features.encoders.inputs import CYCLE, DAY, SOFT, WEEKDAY, Inputs
+from streamvcl._features.encoders.inputs import CYCLE, DAY, SOFT, TENT, WEEKDAY, Inputs
 from streamvcl._features.encoders.statistics import asked
 from streamvcl._shared import matrices
+from streamvcl._shared.rows import Rows
 
 YEAR = 365.2425 * DAY
 PERIODS = np.array([DAY, DAY / 2, DAY / 3, DAY / 4, YEAR, YEAR / 2, YEAR / 3])
 # A stream shows few years, so what follows the year or the calendar is mostly extrapolated.
-HEIGHTS = np.array([1, 1, 1, 1, 1 / 2, 1 / 4, 1 / 6])
-ERA = 4 * YEAR
+HEIGHTS = np.array([1, 1, 1, 1, 1 / 2, 1 / 8, 1 / 18])
+ERA = 10 * YEAR
+TRENDING = 0.1  # the share of the targets' variance that time must explain
+REACH = 4  # of a ramp, in spans of time so far. It is also its greatest height
 
 
 class TimeEncoder(NamedTuple):
     def grown(self, inputs: Inputs, chunk: Chunk) -> tuple[Self, Inputs]:
+        if chunk.kept.numbers is not None:
+            known = np.flatnonzero(chunk.is_own & ~chunk.is_new).tolist()
+            inputs = Inputs.join([inputs, *(_ramp(slot, inputs, chunk.kept) for slot in known)])
         if not len(new := np.flatnonzero(chunk.is_new)):
             return self, inputs
         latest = np.fmax.reduce(matrices.picked(chunk.x, new))
@@ -30,3 +36,19 @@ class TimeEncoder(NamedTuple):
 def _cycles(slot: int) -> Inputs:
     waves = [Inputs.of(slot, CYCLE, shift * PERIODS, PERIODS, HEIGHTS) for shift in (0, 0.25)]
     return Inputs.join([*waves, Inputs.of(slot, WEEKDAY, np.arange(7))])
+
+
+def _ramp(slot: int, inputs: Inputs, kept: Rows) -> Inputs:
+    """A linear trend, each time that the span has doubled, as far as the targets show one.
+
+    Without that, a network would take every passing spell for a trend.
+    """
+    times = matrices.picked(kept.x, np.array([slot]))[:, 0]
+    times, targets = times[~np.isnan(times)], kept.numbers[~np.isnan(times)]
+    longest = inputs.scales[(inputs.slots == slot) & (inputs.shapes == TENT)].max(initial=0)
+    if len(times) < 10 / TRENDING or (length := REACH * np.ptp(times)) <= 2 * longest:
+        return Inputs()
+    ranks = np.searchsorted(np.sort(targets), targets)
+    if (share := np.corrcoef(times, ranks)[0, 1] ** 2 if ranks.any() else 0) < TRENDING:
+        return Inputs()
+    return Inputs.of(slot, TENT, times.min() + length, length, REACH * share, np.inf)

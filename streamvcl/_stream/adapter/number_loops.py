@@ -23,9 +23,6 @@ STACKING_LIFE = 3000.0
 STACKING_VARIANCE = 0.05
 SMALLEST = 1e-6
 
-COVERAGE = 0.9
-WIDENING_RATE = 0.02
-
 
 @compiled
 def trace(
@@ -127,18 +124,3 @@ def retract(sums: np.ndarray, corrections: np.ndarray, errors: np.ndarray) -> np
             sums[0] += corrections[i] * errors[i] - sums[0] / STACKING_LIFE
             sums[1] += corrections[i] * corrections[i] - sums[1] / STACKING_LIFE
     return taken
-
-
-@compiled
-def widen(log_factor: np.ndarray, needed: np.ndarray, rows: int) -> np.ndarray:
-    """The factor on each row's interval, given the one that it would need to hold its target.
-
-    It is adaptive conformal inference:  log factor += rate (1[missed] - (1 - coverage)).
-    """
-    factors = np.empty(rows)
-    for i in range(rows):
-        factors[i] = math.exp(log_factor[0])
-        if i < len(needed):
-            step = WIDENING_RATE * ((needed[i] > factors[i]) - (1 - COVERAGE))
-            log_factor[0] = min(max(0.999 * log_factor[0] + step, -3), 3)
-    return factors

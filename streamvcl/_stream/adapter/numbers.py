@@ -3,8 +3,8 @@
     forecast = the network's + its recent mean residual + stacking weights . scores
 
 Beside the shared scores are those of the last residuals. If targets come at once, the weights are
-learned row by row, and so are the size of the errors and a factor that keeps the intervals'
-coverage. If they are delayed, a ridge regression corrects the posterior's forecast.
+learned row by row, and so is the size of the errors. If they are delayed, a ridge regression
+corrects the posterior's forecast.
 """
 
 from functools import cached_property
@@ -22,7 +22,6 @@ from streamvcl._shared.rows import LIGHT, Rows, resized
 from streamvcl._stream.adapter import loops, number_loops
 from streamvcl._stream.adapter.base import Adapter, AdapterState, Described
 from streamvcl._stream.adapter.number_loops import (
-    COVERAGE,
     LEVEL,
     RATES,
     RESIDUALS,
@@ -32,8 +31,9 @@ from streamvcl._stream.adapter.number_loops import (
     STACKING_VARIANCE,
     STEADY,
 )
-from streamvcl._variational.likelihoods.gaussian import Gaussian
-from streamvcl._variational.likelihoods.noise import Noise, with_level
+from streamvcl._variational.likelihoods.calibrator import Calibrator, with_level
+from streamvcl._variational.likelihoods.link import are_alike
+from streamvcl._variational.likelihoods.quasi import QuasiLikelihood
 from streamvcl._variational.snapshot import VariationalSnapshot, variance_features
 
 SCORES = loops.SCORES + RESIDUALS
@@ -44,19 +44,18 @@ LARGEST = 1e9  # scales; float32 must hold the filters' sums
 
 
 class RecursiveStacking(NamedTuple):
-    """The state of `number_loops.stacking`, `widen` and `retract`."""
+    """The state of `number_loops.stacking` and `retract`."""
 
     weights: np.ndarray = np.zeros(SCORES)
     covariance: np.ndarray = STACKING_VARIANCE * np.eye(SCORES)
     sizes: np.ndarray = np.ones(len(RATES))
     followed: np.ndarray = np.zeros(1)
-    widening: np.ndarray = np.zeros(1)
     retraction: np.ndarray = np.zeros(2)
 
 
 class NumberStacking(NamedTuple):
     recursive: RecursiveStacking = RecursiveStacking()
-    noise: Noise = Noise()  # in the rows' `Scored.unit`
+    noise: Calibrator = Calibrator()  # in the rows' `Scored.unit`
     scale: float = 0.0  # of the snapshot in whose units the stacking and the filters are
     ridge: Ridge = Ridge()  # for delayed targets, as is the next
     squares: np.ndarray = np.ones(2)  # of the errors with the ridge's correction, and without
@@ -74,7 +73,7 @@ class Scored(NamedTuple):
 
     mean: np.ndarray
     variance_features: np.ndarray  # of its noise; among them, whether errors have been growing
-    unit: np.ndarray  # their steady size, widened
+    unit: np.ndarray  # their steady size
     network: np.ndarray  # the snapshot's own forecasts
     forecast: np.ndarray
 
@@ -83,14 +82,17 @@ class NumberAdapter(Adapter):
     """The scores, which the two subclasses stack."""
 
     def __init__(self, state: AdapterState, snapshot: VariationalSnapshot, outputs: int) -> None:
-        assert isinstance(snapshot.likelihood, Gaussian)
+        assert isinstance(snapshot.likelihood, QuasiLikelihood)
         self._likelihood, self._ensemble = snapshot.likelihood, snapshot.ensemble
-        self._target = scaler = snapshot.likelihood.scalers[0]
-        if not scaler.is_like(state.stacking.scale):
+        self._head = snapshot.likelihood.heads[0]
+        link, dispersion, _ = self._head
+        self._centre, self._scale = link.usual, link.unit()
+        if not are_alike(self._scale, state.stacking.scale):
             state = state.restarted()._replace(recent_rows=state.recent_rows)
-        self._averages, self._spikes = np.zeros(number_loops.AVERAGES), scaler.spikes
+        self._averages, self._range = np.zeros(number_loops.AVERAGES), (link.low, link.high)
+        self._spikes = dispersion.spikes / self._scale
         super().__init__(state, snapshot, outputs)
-        self._change = state.stacking.scale / scaler.scale or scaler.noise  # of the unit
+        self._change = (state.stacking.scale or dispersion.noise) / self._scale  # of the unit
         self.recent.weights[:] *= self._change
 
     def _scores(self, described: Described, rows: Rows) -> tuple[np.ndarray, ...]:
@@ -119,13 +121,22 @@ class NumberAdapter(Adapter):
         _, clipped = self._traced(outputs, recent_rows)
         return resized(clipped, room)
 
+    def _described(self, inputs: Matrix, embeddings: np.ndarray, singly: int = 0) -> Described:
+        """The adapter is linear in the targets, whatever the link."""
+        described = super()._described(inputs, embeddings, singly)
+        means = (self._head.link.mean(described.means) - self._centre) / self._scale
+        return described._replace(means=means.clip(-LARGEST, LARGEST).astype(np.float32))
+
     def _traced(self, outputs: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        if rows:  # a series may cross zero before the network has followed it
+            ends = [*self._range, *rows.numbers.tolist()]
+            self._range = min(ends), max(ends)
         return number_loops.trace(self._averages, outputs, self._standardised(rows), self._spikes)
 
     def _standardised(self, rows: Rows) -> np.ndarray:
         if not rows:
             return loops.NO_NUMBERS
-        z = (rows.numbers - self._target.centre) / self._target.scale
+        z = (rows.numbers - self._centre) / self._scale
         return np.minimum(np.maximum(z, -LARGEST), LARGEST)
 
 
@@ -139,19 +150,19 @@ class PromptAdapter(NumberAdapter):
     def predict(self, x: Matrix, newer: Rows) -> RealPredictive:
         count = len(newer := self.state.stacking.followed(newer))
         scored = self._scored(stack((newer.x, x)) if count else x, newer, singly=count)
-        return RealPredictive(scored.forecast[:, count:, None])
+        return RealPredictive(forecasts.signed(scored.forecast[:, count:, None], *self._range))
 
     def refitted(self, scores: Scored, rows: Rows, most: int) -> NumberStacking:
-        noise: Noise = self.state.stacking.noise
+        noise: Calibrator = self.state.stacking.noise
         if self.state.stacking.scale:  # at first the unit is still far from its errors' size
             errors = (self._standardised(rows) - scores.mean) / scores.unit
             variance = noise.variance(scores.variance_features) * (
                 1 + forecasts.epistemic_ratio(scores.network)
             )
             noise = noise.fitted(scores.variance_features, errors).calibrated(
-                errors / np.sqrt(variance)
+                errors / np.sqrt(variance), scores.forecast[MEAN]
             )
-        return NumberStacking(self._recursive, noise, self._target.scale)
+        return NumberStacking(self._recursive, noise, self._scale)
 
     def misses(self, scores: Scored, rows: Rows) -> np.ndarray:
         return np.square(scores.forecast[MEAN] - rows.numbers)
@@ -161,7 +172,7 @@ class PromptAdapter(NumberAdapter):
         described, count = self._described(inputs, embeddings, singly), len(rows)
         remoteness = self._remoteness(described.embeddings)
         base, scores, targets = self._scores(described, rows)
-        weights, covariance, sizes, followed, widening, retraction = self._recursive
+        weights, covariance, sizes, followed, retraction = self._recursive
         stacked, sizes = number_loops.stacking(
             weights, covariance, sizes, followed, scores, targets, rows.w, self._spikes
         )
@@ -170,15 +181,11 @@ class PromptAdapter(NumberAdapter):
         own = variance_features(described.hidden, described.embeddings)
         parts = inputs[:count], inputs[count:]
         sampled = np.concatenate([self._ensemble(part) for part in parts if len(part)], 1)
-        network = self._likelihood.forecast(sampled, own, 0)
+        network = self._head.forecast(sampled[..., 0], own)
 
         mean, unit = base + stacked, sizes[:, STEADY]
         own = with_level(mean, np.log(sizes[:, :STEADY] / unit[:, None]), own)
-        fields = self._forecast(mean, own, unit, network)
-        needed = forecasts.needed(fields[:, :count], rows.numbers, COVERAGE) if rows else base[:0]
-        factors = number_loops.widen(widening, needed, len(base))
-        fields[ALEATORIC:QUANTILES] *= factors**2
-        return Scored(mean, own, factors * unit, network, fields)
+        return Scored(mean, own, unit, network, self._forecast(mean, own, unit, network))
 
     def _remoteness(self, embeddings: np.ndarray) -> np.ndarray:
         """From 0 to 1: how far each row is from the one before it. Any two rows give about half."""
@@ -190,8 +197,8 @@ class PromptAdapter(NumberAdapter):
     def _forecast(
         self, mean: np.ndarray, own: np.ndarray, unit: np.ndarray, network: np.ndarray
     ) -> np.ndarray:
-        centre, scale, *_ = self._target
-        noise: Noise = self.state.stacking.noise
+        centre, scale = self._centre, self._scale
+        noise: Calibrator = self.state.stacking.noise
         variance = noise.variance(own) * (scale * unit) ** 2
         epistemic = variance * forecasts.epistemic_ratio(network)
         return noise.forecast(centre + scale * mean, variance, epistemic)
@@ -207,10 +214,10 @@ class DelayedAdapter(NumberAdapter):
         fields[MEAN, :, 0] += self._trust * self._correction(scores)
         # The root is a margin, since large errors gain less than the usual ones that were summed.
         fields[ALEATORIC:QUANTILES] *= 1 - self._trust * (1 - (corrected / plain) ** 0.5)
-        return RealPredictive(fields)
+        return RealPredictive(forecasts.signed(fields, *self._range))
 
     def refitted(self, scores: np.ndarray, rows: Rows, most: int) -> NumberStacking:
-        stacking, scale = self.state.stacking, self._target.scale
+        stacking, scale = self.state.stacking, self._scale
         errors = self._errors(rows) / scale
         left = errors - self._correction(scores) / scale
         usual = np.median(np.abs(left)) + self._spikes + number_loops.SMALLEST
@@ -235,7 +242,7 @@ class DelayedAdapter(NumberAdapter):
         return errors
 
     def _correction(self, scores: np.ndarray) -> np.ndarray:
-        return self._target.scale * np.vecdot(scores, self._weights)
+        return self._scale * np.vecdot(scores, self._weights)
 
     @cached_property
     def _trust(self) -> float:

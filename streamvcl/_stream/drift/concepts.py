@@ -109,7 +109,7 @@ class DriftState(NamedTuple):
 
         onset = None
         if now.warning is None:
-            detected = self.detector.observe(active.encoder.read(rows.x)[1], w, errors.wrong)
+            detected = self.detector.observe(active.encoder.positions(rows.x), w, errors.wrong)
             if isinstance(detected, int):
                 before = PooledModel(replace(active, buffer=None), self.detector.usual)
                 now, onset = now._replace(warning=WarningPeriod(before)), detected
@@ -141,9 +141,9 @@ class DriftState(NamedTuple):
         before, newest, contradicted, background, lead, leading, density_sums = self.warning
         errors_before = Errors.of(before.snapshot, rows, self.labels, totals)
         evidence = w * before.usual.independence
-        embeddings = before.snapshot.encoder.read(rows.x)[1]
+        positions = before.snapshot.encoder.positions(rows.x)
         before = before._replace(
-            since=before.since.plus(embeddings, w, errors_before.wrong, math.inf)
+            since=before.since.plus(positions, w, errors_before.wrong, math.inf)
         )
         before = before.tested(evidence, errors_before, errors)
         if before.fit > DECISIVE:
@@ -151,7 +151,7 @@ class DriftState(NamedTuple):
         if before.since.rows > LONGEST_WARNING:
             return Decision(self._replace(detector=DriftDetector(), warning=None))
 
-        newest = newest.plus(embeddings, w, errors_before.wrong, detector.FEWEST_ROWS)
+        newest = newest.plus(positions, w, errors_before.wrong, detector.FEWEST_ROWS)
         contradicted *= math.exp(-w.sum() / detector.FEWEST_ROWS)
         # It holds while the background model leads, since by then the kept rows have new labels.
         is_relabelled = leading > 0 or (
@@ -224,6 +224,6 @@ def _plus_density_sums(sums: np.ndarray, snapshot: VariationalSnapshot, rows: Ro
 
 def _lead(start: float, w: np.ndarray, errors: Errors, rivals: Errors) -> float:
     gains = rivals.sizes - errors.sizes
-    disagree = np.abs(gains) > min(errors.tolerance, rivals.tolerance) / 2
+    disagree = np.abs(gains) > np.minimum(errors.tolerance, rivals.tolerance) / 2
     steps = w * disagree * log_ratios(gains > 0, WINNING, 0.5)
     return min(float(cusum(start, steps)[-1]), 2 * DECISIVE)

@@ -11,14 +11,18 @@ FAMILIAR = 2.0  # a row's squared distance to a past one, over that one's to its
 DESERTED = 0.2  # the density of new rows over that of kept ones
 
 
-def contradictions(rows: Rows, past: Rows, tolerance: float, encoder: Encoder) -> np.ndarray:
+def contradictions(
+    rows: Rows, past: Rows, tolerance: np.ndarray | float, encoder: Encoder
+) -> np.ndarray:
     """For each row that lies among `past` rows, 1 if its label differs from its neighbour's, less
     1 if that neighbour's differs from its own neighbour's, as noise makes it. 0 for the others."""
-    x = compress(encoder.read(Rows.join([past, rows]).x)[1])
-    norms = np.vecdot(x, x)
+    x = compress(encoder.positions(Rows.join([past, rows]).x))
+    norms, rng = np.vecdot(x, x), np.random.default_rng(0)
 
     def nearest(members: np.ndarray, among: int) -> tuple[np.ndarray, np.ndarray]:
         squares = norms[members, None] + norms[:among] - 2 * x[members] @ x[:among].T
+        # Among equal rows, one pair must not stand for all.
+        squares[:, : len(past)] -= 1e-5 * rng.random((len(members), len(past)), np.float32)
         squares[np.arange(len(members)), members] = np.inf
         return squares.argmin(1), squares.min(1)
 

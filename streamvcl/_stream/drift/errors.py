@@ -20,7 +20,7 @@ class Errors(NamedTuple):
     """A snapshot's, on some rows."""
 
     sizes: np.ndarray
-    tolerance: float
+    tolerance: np.ndarray | float
     forecast: Predictive
 
     @classmethod
@@ -35,7 +35,7 @@ class Errors(NamedTuple):
         past = labels if totals is None else resized(totals, len(labels))
         shift = np.where(labels > CURRENT, np.log((labels + CURRENT) / (past + CURRENT)), -np.inf)
         forecast = snapshot.plug_in(rows, len(labels))
-        return cls(forecast.errors(rows, shift), snapshot.likelihood.tolerance, forecast)
+        return cls(forecast.errors(rows, shift), snapshot.likelihood.tolerance(forecast), forecast)
 
     @property
     def wrong(self) -> np.ndarray:

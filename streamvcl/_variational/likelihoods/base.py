@@ -82,6 +82,5 @@ class Likelihood(Protocol):
     def plug_in(self, outputs: np.ndarray, rows: Rows, count: int) -> Predictive:
         """The same from one network's outputs, for each row's own task."""
 
-    @property
-    def tolerance(self) -> float:
-        """To the drift detector, an error counts if it is larger."""
+    def tolerance(self, forecast: Predictive) -> np.ndarray | float:
+        """To the drift detector, a row's error counts if it is larger."""

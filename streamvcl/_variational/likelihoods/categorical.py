@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from streamvcl._shared.layout import pad
-from streamvcl._shared.predictive import CategoricalPredictive
+from streamvcl._shared.predictive import CategoricalPredictive, Predictive
 from streamvcl._shared.randomness import normal
 from streamvcl._shared.rows import Rows, as_wide_as
 from streamvcl._variational.likelihoods.base import Kept, Outputs
@@ -86,8 +86,7 @@ class Categorical(NamedTuple):
         root = p.sqrt().mul_(normal(rng, p.shape, p.device).sign_())
         return pad(root - p * root.sum(1, keepdim=True), *outputs.shape)  # diag(p) - p p^T
 
-    @property
-    def tolerance(self) -> float:
+    def tolerance(self, forecast: Predictive) -> float:
         return 0.5
 
     def predictive(self, outputs: Outputs, count: int) -> CategoricalPredictive:
