@@ -1,11 +1,13 @@
 """The defaults beside gradient boosting that is refitted on all past rows.
 
-python demos/measure/scorecard.py FOLDER [TABLE ...] [--sorted | --without PART ...] [--seeds 0 1]
+python demos/measure/scorecard.py FOLDER [TABLE ...] [MODE] [--seeds 0 1]
 
 FOLDER holds Parquet tables in stream order, each with a `target`: a float is a number to predict,
 and anything else a class. The comparison needs LightGBM: pip install ".[scorecard]".
+The modes:
+--intervals scores the regression tables' 90% intervals, beside quantile regression.
 --sorted compares rows that are sorted by their target with the same rows shuffled.
---without scores the defaults less one part at a time.
+--without PART ... scores the defaults less one part at a time.
 """
 
 import argparse
@@ -143,6 +145,47 @@ def ablations(tables, seeds, parts):
         print(summary(ratios), flush=True)
 
 
+def streamed_intervals(X, y, seed):
+    """The forecasts, and the intervals' ends."""
+    model, each = ours(y, seed), []
+    for block in blocks(y):
+        if block.start:
+            each.append([model.predict_many(X[block]), *model.predict_interval(X[block])])
+        model.learn_many(X[block], y[block])
+    return np.hstack(each)
+
+
+def refitted_quantile(X, y, seed, share):
+    import lightgbm
+
+    X, settings = for_trees(X), BOOSTING | {"objective": "quantile", "alpha": share}
+    model = lightgbm.LGBMRegressor(**settings, random_state=seed, n_jobs=1, verbose=-1)
+    return np.hstack([model.fit(X[: b.start], y[: b.start]).predict(X[b]) for b in blocks(y)[1:]])
+
+
+def interval_score(y, lower, upper):
+    """The width, plus twenty times the distance by which a target is missed."""
+    return np.mean(upper - lower + 20 * (np.maximum(lower - y, 0) + np.maximum(y - upper, 0)))
+
+
+def against_quantiles(tables, seeds):
+    print(f"{'table':16}{'score':>8}{'theirs':>8}{'ours':>8}   and by quarter of the forecasts")
+    ratios = {}
+    for name, X, y in (table for table in tables if is_number(table[2])):
+        targets, runs = y.to_numpy()[blocks(y)[1].start :], []
+        for seed in seeds:
+            forecasts, *ends = streamed_intervals(X, y, seed)
+            pairs = [refitted_quantile(X, y, seed, share) for share in (0.05, 0.95)], ends
+            held = [(lower <= targets) & (targets <= upper) for lower, upper in pairs]
+            quarters = [held[1][part].mean() for part in np.array_split(np.argsort(forecasts), 4)]
+            scores = [interval_score(targets, *pair) for pair in pairs]
+            runs.append([scores[1] / scores[0], *np.mean(held, 1), *quarters])
+        cells = np.mean(runs, 0)
+        ratios[name] = cells[0]
+        print(f"{name:16}" + "".join(f"{cell:8.3f}" for cell in cells), flush=True)
+    print(summary(ratios))
+
+
 def in_three_orders(X, y, seed):
     """Shuffled, rising and falling: the score on other rows, and the 90% intervals' coverage."""
     rows = np.random.default_rng(seed).permutation(len(y))
@@ -175,6 +218,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="*", help="by default, all in the folder")
+    parser.add_argument("--intervals", action="store_true")
     parser.add_argument("--sorted", action="store_true")
     parser.add_argument("--without", nargs="+", choices=PARTS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
@@ -186,5 +230,7 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         if given.without:
             ablations([*map(read, paths)], given.seeds, given.without)
+        elif given.intervals:
+            against_quantiles(map(read, paths), given.seeds)
         else:
             (against_shuffled if given.sorted else against_boosting)(map(read, paths), given.seeds)
