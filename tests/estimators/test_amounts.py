@@ -68,13 +68,45 @@ def test_a_code_in_a_small_shop_is_bounded_though_a_large_one_sells_as_much():
     assert [*learned(X, y).predict_many(X[:2])] == pytest.approx([10, 1e4], rel=0.1)
 
 
+def test_codes_among_sparse_counts_are_ignored():
+    rng = np.random.default_rng(0)
+    x, y = (
+        rng.normal(size=(2000, 1)),
+        np.where(rng.random(2000) < 0.02, 9999, rng.poisson(0.1, 2000)),
+    )
+    assert learned(x, y).predict_many(x).mean() == pytest.approx(0.1, rel=0.3)
+
+
+def test_a_tail_far_above_a_steady_base_counts_since_its_values_differ():
+    rng = np.random.default_rng(0)
+    x, claims = rng.normal(size=(3000, 1)), (rng.random(3000) < 0.05) * rng.lognormal(7, 1, 3000)
+    y = rng.normal(20, 1, 3000) + claims
+    assert learned(x, y).predict_many(x).mean() == pytest.approx(y.mean(), rel=0.15)
+
+
+@pytest.mark.learns
+def test_a_large_shop_may_join_thirty_small_ones():
+    model = learned(*shops(sizes := [*np.linspace(2, 10, 30)], 3000))
+    X, y = shops([*sizes, 8000], 3100)
+    model.learn_many(X, y)
+    ratios = model.predict_many(X[:31]) / [*sizes, 8000]
+    assert [np.median(ratios), ratios[30]] == pytest.approx([1, 1], rel=0.25)
+
+
+def test_a_trend_is_seen_within_series_of_different_sizes():
+    (X, y), days = shops([5, 200, 8000], 900), np.arange(900) // 3
+    model = learned(X.assign(day=days.astype("datetime64[D]")), y * (1 + days / 300))
+    assert TENT in snapshot(model).encoder.inputs.shapes
+
+
 @pytest.mark.learns
 def test_intervals_hold_for_small_shops_and_large_ones():
     X, usual = shops(np.geomspace(2, 2000, 12), 7200)
     y = np.random.default_rng(1).poisson(usual)
-    model = learned(X[:3600], y[:3600])
-    assert holds(model, X[3600:], y[3600:]).reshape(-1, 12).mean(0).min() > 0.8
-    lower, upper = model.predict_interval(X[:12])
+    models = [learned(X[:3600], y[:3600], seed=seed) for seed in range(3)]
+    held = [holds(model, X[3600:], y[3600:]) for model in models]
+    assert np.reshape(held, (-1, 12)).mean(0).min() > 0.8
+    lower, upper = models[0].predict_interval(X[:12])
     assert upper[0] < 7 < 1400 < lower[11]
 
 
@@ -114,7 +146,7 @@ def test_first_negative_targets_are_learned_and_nothing_is_lost():
     model, refunds = learned(X, y), pd.DataFrame({"shop": ["returns"] * 600})
     model.learn_many(refunds, np.random.default_rng(1).normal(-50, 5, 600))
     forecasts = model.predict_many(pd.concat([X[:2], refunds[:1]]))
-    assert [*forecasts] == pytest.approx([5, 500, -50], rel=0.25)
+    assert [*forecasts] == pytest.approx([5, 500, -50], rel=0.15, abs=2)
 
 
 @pytest.mark.learns

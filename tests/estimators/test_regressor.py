@@ -55,11 +55,19 @@ def test_every_method_learns(method):
 
 
 @pytest.mark.parametrize("method", ["kron-td-vcl", "analytic"])
-@pytest.mark.parametrize(("offset", "scale"), [(0, 1e-20), (-3e30, 1e30), (1.7e9, 1)])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1e-20), (0, 1e30), (1.7e9, 1)])
 def test_the_targets_units_do_not_matter(method, offset, scale):
     plain, moved = (learned(y=y, method=method, short_term=True) for y in (Y, offset + scale * Y))
     # An update magnifies rounding errors, up to a fraction of its own.
     assert np.abs((answers(moved, TEST) - offset) / scale - answers(plain, TEST)).mean() < 0.05
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("method", ["kron-td-vcl", "analytic"])
+def test_an_offset_that_leaves_one_sign_costs_no_accuracy(method):
+    """It changes the link, and so the network."""
+    plain, moved = (learned(y=y, method=method) for y in (Y, 1e30 * (Y - 3)))
+    assert rmse(moved, TEST, 1e30 * (TRUTH - 3)) < 1.2e30 * rmse(plain, TEST, TRUTH)
 
 
 @pytest.mark.learns

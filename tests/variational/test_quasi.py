@@ -58,10 +58,12 @@ def test_the_knee_falls_for_far_smaller_targets_and_the_centre_stays():
     assert after.usual == pytest.approx(link.usual)
 
 
-def test_the_bound_ignores_a_twentieth_of_the_errors_and_the_zeros():
+def test_the_bound_ignores_a_repeated_code_and_covers_distinct_large_targets():
     errors = np.random.default_rng(0).normal(size=2000)
     assert outliers.bound(errors, errors) == pytest.approx(4.1, abs=0.3)
     errors[:100] = 1e9
     assert outliers.bound(errors, errors) < 5.5
+    errors[:100] += np.arange(100)
+    assert outliers.bound(errors, errors) > 1e9 > 5.5 > outliers.bound(errors)
     claims = np.append(np.zeros(990), np.full(10, 100))
-    assert outliers.bound(claims - 1, claims) > 99
+    assert outliers.bound(claims - 1, claims) == 99

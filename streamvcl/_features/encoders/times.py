@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamvcl._features.encoders.column import Chunk
-from streamvcl._features.encoders.inputs import CYCLE, DAY, SOFT, TENT, WEEKDAY, Inputs
+from streamvcl._features.encoders.inputs import CYCLE, DAY, LEVEL, SOFT, TENT, WEEKDAY, Inputs
 from streamvcl._features.encoders.statistics import asked
 from streamvcl._shared import matrices
 from streamvcl._shared.rows import Rows
@@ -44,11 +44,21 @@ def _ramp(slot: int, inputs: Inputs, kept: Rows) -> Inputs:
     Without that, a network would take every passing spell for a trend.
     """
     times = matrices.picked(kept.x, np.array([slot]))[:, 0]
-    times, targets = times[~np.isnan(times)], kept.numbers[~np.isnan(times)]
+    times, is_dated = times[~np.isnan(times)], ~np.isnan(times)
     longest = inputs.scales[(inputs.slots == slot) & (inputs.shapes == TENT)].max(initial=0)
     if len(times) < 10 / TRENDING or (length := REACH * np.ptp(times)) <= 2 * longest:
         return Inputs()
-    ranks = np.searchsorted(np.sort(targets), targets)
-    if (share := np.corrcoef(times, ranks)[0, 1] ** 2 if ranks.any() else 0) < TRENDING:
+    ranks = np.searchsorted(np.sort(kept.numbers), kept.numbers[is_dated])
+    categories = matrices.picked(kept.x, np.unique(inputs.slots[inputs.shapes == LEVEL]))[is_dated]
+    share = max(_explained(ranks, times, levels) for levels in (0 * times, *categories.T))
+    if share < TRENDING:
         return Inputs()
     return Inputs.of(slot, TENT, times.min() + length, length, REACH * share, np.inf)
+
+
+def _explained(ranks: np.ndarray, times: np.ndarray, levels: np.ndarray) -> float:
+    """The squared correlation within the levels, which may be series of different sizes."""
+    _, groups, counts = np.unique(levels, return_inverse=True, return_counts=True)
+    within = ranks - (np.bincount(groups, ranks) / counts)[groups]
+    centred = times - times.mean()
+    return float((within @ centred) ** 2 / (within @ within * (centred @ centred) + 1e-30))

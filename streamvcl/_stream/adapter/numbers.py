@@ -159,7 +159,7 @@ class PromptAdapter(NumberAdapter):
             variance = noise.variance(scores.variance_features) * (
                 1 + forecasts.epistemic_ratio(scores.network)
             )
-            noise = noise.fitted(scores.variance_features, errors).calibrated(
+            noise = noise.fitted(scores.variance_features, errors).with_latest(
                 errors / np.sqrt(variance), scores.forecast[MEAN]
             )
         return NumberStacking(self._recursive, noise, self._scale)

@@ -16,7 +16,7 @@ from streamvcl._variational.likelihoods import outliers
 PENALTY = 30.0  # in rows
 FEWEST, WINDOW = 100, 1024
 BINS = 8  # of the forecasts by size
-RUN = 48  # rows; a bin of so many is also trusted by half
+RUN = 48  # rows
 FIRST_ERRORS = 1.25 * ndtri((np.arange(12) + 0.5) / 12)  # stand in until there are real ones
 
 
@@ -58,18 +58,18 @@ class Calibrator:
         deviation = np.sqrt(self.variance(features))
         logs = np.log(deviation * np.hypot(np.minimum(np.abs(errors) / deviation, 1000), 1 / 4))
         past = self.ridge.products[:1, :1].sum()
-        kept = 0.5 if is_whole else float((past + len(logs) / 4) / (past + len(logs)))
-        ridge = self.ridge.plus(features, logs, np.ones(len(logs)), kept)
+        share = 0.5 if is_whole else float((past + len(logs) / 4) / (past + len(logs)))
+        ridge = self.ridge.plus(features, logs, np.ones(len(logs)), share)
         new = replace(self, ridge=ridge, usual=float(ridge.crossed[0] / ridge.products[0, 0]))
         return replace(new, extent=float(np.abs(new._logs(features)).max()))
 
-    def calibrated(self, errors: np.ndarray, means: np.ndarray) -> Self:
+    def with_latest(self, errors: np.ndarray, means: np.ndarray) -> Self:
         """With new rows' errors, each over its deviation. A young stream keeps its last third."""
         count = min(max(len(self.latest) + math.ceil(len(errors) / 3), len(errors), FEWEST), WINDOW)
         latest = np.append(self.latest, errors.clip(-1e9, 1e9))[-count:].astype(np.float32)
         return replace(self, latest=latest, means=np.append(self.means, means)[-count:])
 
-    def holding_for(self, errors: np.ndarray) -> Self:
+    def with_kept(self, errors: np.ndarray) -> Self:
         """With the kept rows' errors, likewise."""
         return replace(self, kept=np.sort(errors.clip(-1e9, 1e9)).astype(np.float32))
 
@@ -94,26 +94,29 @@ class Calibrator:
             size = len(self.latest) // BINS
             bins = np.argsort(self.means, stable=True)[-BINS * size :].reshape(BINS, size)
             own = np.transpose([_spread(errors)[1] for errors in self.latest[bins]])
-            centres = self.means[bins[:, size // 2]]
-            quantiles = quantiles + size / (size + RUN) * (own - quantiles)
+            # A bin has few errors, so it narrows its intervals only half as far as they say.
+            centres, quantiles = self.means[bins[:, size // 2]], (own + _outer(own, quantiles)) / 2
             # Errors that come in runs show a moving level, which will move on before it is learned.
             errors = self.latest.clip(*pooled[[1, -2]])
             runs = errors[len(errors) % RUN :].reshape(-1, RUN).mean(1)
-            quantiles *= np.sqrt(
-                1 + max(np.mean(runs**2) / np.mean(errors**2 + 1e-30) - 1 / RUN, 0)
-            )
+            moving = max(np.mean(runs**2) / np.mean(errors**2 + 1e-30) - 1 / RUN, 0)
+            quantiles *= np.sqrt(1 + 2 * moving)
         if len(self.kept):
-            whole, wanted = _spread(self.kept)
-            lacking, sides = wanted - quantiles.mean(1), np.sign(forecasts.NORMAL_SCORES)
-            quantiles = quantiles + (lacking * (lacking * sides > 0))[:, None]
-            factor = max(factor, whole)
+            (whole, wanted), mean = _spread(self.kept), quantiles.mean(1, keepdims=True)
+            factor, quantiles = max(factor, whole), quantiles + _outer(wanted[:, None], mean) - mean
         return factor, centres, np.sort(quantiles, 0) / factor**0.5
+
+
+def _outer(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of two tables with a line for each quantile."""
+    is_lower = forecasts.NORMAL_SCORES[:, None] < 0
+    return np.where(is_lower, np.minimum(some, others), np.maximum(some, others))
 
 
 def _spread(errors: np.ndarray) -> tuple[float, np.ndarray]:
     """Their mean square, once they are bounded, and the quantiles of those that count."""
     errors = np.append(errors, FIRST_ERRORS)
-    bound = outliers.bound(errors, errors)
+    bound = outliers.bound(errors)
     counted = errors[outliers.is_counted(errors, bound)]
     quantiles = np.quantile(counted, ndtr(forecasts.NORMAL_SCORES), method="weibull")
     return float(np.mean(counted.clip(-bound, bound) ** 2)) + 1e-18, quantiles

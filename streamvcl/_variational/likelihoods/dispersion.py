@@ -29,7 +29,7 @@ class Dispersion(NamedTuple):
     @property
     def spikes(self) -> float:
         """The size of rare errors that dwarf the others, as claims among zeros do; or 0."""
-        return self.noise * max(self.reach / outliers.BOUND - 2 * max(self.excess, 1), 0)
+        return self.noise * max(self.reach - 2 * outliers.BOUND * max(self.excess, 1), 0)
 
     def deviation(self, link: Link, means: np.ndarray) -> np.ndarray:
         sizes = link.size(means)
@@ -60,15 +60,19 @@ class Dispersion(NamedTuple):
         meeting = float(np.average(sizes[past], weights=relative[past]))
         noise = max(self.noise * rise, LEAST_NOISE**2 * link.spread)
         crossover, reach = (self.crossover * meeting / 2) ** 0.5, max(bound / rise, outliers.BOUND)
-        return type(self)(noise, crossover, reach, float(excess / rise), tail, *self[-2:])
+        return self._replace(
+            noise=noise, crossover=crossover, reach=reach, excess=float(excess / rise), tail=tail
+        )
 
-    def balanced(self, link: Link, new: Rows, kept: Rows, means: np.ndarray, total: float) -> Self:
+    def balanced(
+        self, link: Link, chunk: Rows, kept: Rows, means: np.ndarray, total: float
+    ) -> Self:
         """With a loading between the tail, and the gap from the mean forecast to the mean target.
 
         An update leans towards its chunk, so the gap matters where the noise or the tail is large.
         Elsewhere it is mostly the error in the mean of so few `kept` rows' forecasts.
         """
-        rows, weight = (kept, kept.w.sum()) if self.mean is None else (new, total)
+        rows, weight = (kept, kept.w.sum()) if self.mean is None else (chunk, total)
         mean, size = link.usual if self.mean is None else self.mean, link.size(means).mean()
         is_counted = (link.low <= rows.numbers) & (rows.numbers <= link.high)
         mean += float((rows.w * is_counted) @ (rows.numbers - mean) / weight)

@@ -28,7 +28,7 @@ class Head(NamedTuple):
             dispersion = dispersion.tested(link, rows.numbers, means, len(new))
             calibrator = calibrator.fitted(features, errors, is_whole=bool(past))
             errors /= np.sqrt(calibrator.variance(features) + epistemic)
-            calibrator = calibrator.calibrated(errors[: len(new)], means[: len(new)])
+            calibrator = calibrator.with_latest(errors[: len(new)], means[: len(new)])
         if is_young := link.rows < YOUTH:
             link = link.set_anew(chunk.numbers)
         else:
@@ -44,7 +44,7 @@ class Head(NamedTuple):
         features, means, errors, epistemic = self._tested(rows, test)
         errors /= np.sqrt(self.calibrator.variance(features) + epistemic)
         dispersion = self.dispersion.balanced(self.link, chunk, rows, means, totals[rows.output[0]])
-        calibrator = self.calibrator.holding_for(errors[is_held_out & (rows.w >= LIGHT)])
+        calibrator = self.calibrator.with_kept(errors[is_held_out & (rows.w >= LIGHT)])
         return type(self)(self.link, dispersion, calibrator)
 
     def forecast(self, sampled: np.ndarray, features: np.ndarray) -> np.ndarray:

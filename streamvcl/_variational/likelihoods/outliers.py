@@ -6,16 +6,25 @@ beyond it is taken for a code or a glitch, and adds nothing.
 
 import numpy as np
 
+from streamvcl._shared.rows import MOST_OUTLIERS
+
 LARGE = 0.9  # the quantile of the errors' sizes
 BOUND = 2.5  # times that, which is four deviations if they are normal
+STRAY = 0.005  # the share of distinct targets that may be glitches
 REJECTED = 100.0  # bounds
 
 
-def bound(errors: np.ndarray, targets: np.ndarray) -> float:
-    """Where most targets are equal, as zeros are, it is the others that show what is usual."""
-    varied = errors[targets != np.median(targets)]
-    sizes = np.sort(np.abs(varied if len(varied) else errors))
-    return BOUND * float(sizes[-1 - int((1 - LARGE) * len(sizes) + 0.75)])  # one of three is spared
+def bound(errors: np.ndarray, targets: np.ndarray | None = None) -> float:
+    """A code repeats one value. Large errors on many distinct `targets` are real, however rare."""
+    sizes = np.abs(errors)
+    usual = (
+        BOUND * np.sort(sizes)[-1 - int((1 - LARGE) * len(sizes) + 0.75)]
+    )  # one of three is spared
+    if targets is None:
+        return float(usual)
+    distinct = np.sort(sizes[np.unique(targets, return_index=True)[1]])
+    spared = min(max(int(STRAY * len(distinct)), MOST_OUTLIERS), (len(distinct) - 1) // 2)
+    return float(max(usual, distinct[-1 - spared]))
 
 
 def is_counted(errors: np.ndarray, bound: np.ndarray | float) -> np.ndarray:

@@ -6,7 +6,7 @@ mean. With the identity link it is a Gaussian likelihood. Each error is bounded,
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -71,29 +71,31 @@ class QuasiLikelihood:
         return replace(self, heads=()).covering(np.array(self.outputs - 1))
 
     def targets(self, rows: Rows) -> np.ndarray:
-        """What `_errors` needs, in knees. Float64 keeps the digits of targets with an offset."""
+        """Each row's `Terms`. Float64 keeps the digits of targets with an offset."""
         y = np.array([_terms(head) for head in self.heads])[rows.output]
         return np.column_stack([rows.output, rows.numbers / y[:, 0], y[:, 1:]])
 
     def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
         """The quasi-deviance: the gradient's integral, from the output that would fit exactly."""
-        _, target, centre, scale, top, *_ = y.split(1, 1)
-        near, own = target.asinh().clamp(-top, top), outputs.gather(1, y[:, :1].long())
+        _, target, centre, scale, top, *_ = terms = Terms(*y.split(1, 1))
+        near, own = target.asinh().clamp(-top, top), terms.own(outputs)
         exact = (near + (target - near.sinh()) / near.cosh() - centre) / scale
         way = (exact - own).clamp(-2 * FARTHEST, 2 * FARTHEST)
         midpoints = own + way * (torch.arange(16, device=y.device) + 0.5) / 16
-        return -(_slopes(midpoints, y) * way).mean(1).to(outputs.dtype)
+        return -(terms.slopes(midpoints) * way).mean(1).to(outputs.dtype)
 
     def gradient(self, outputs: Tensor, y: Tensor) -> Tensor:
-        return _at(y, outputs, _slopes(outputs.gather(1, y[:, :1].long()), y))
+        terms = Terms(*y.split(1, 1))
+        return terms.at(outputs, terms.slopes(terms.own(outputs)))
 
     def curvature_root(
         self, outputs: Tensor, y: Tensor, smoothing: float, rng: np.random.Generator
     ) -> Tensor:
         """A row that the update has left far off adds little, so that the next can follow it."""
-        errors, noise = _errors(outputs.gather(1, y[:, :1].long()), y)
-        roots = (y[:, -2:-1] / errors.abs()).clamp_(max=1) / noise
-        return _at(y, outputs, normal(rng, noise.shape, y.device).sign_() * roots)
+        terms = Terms(*y.split(1, 1))
+        errors, noise = terms.errors(terms.own(outputs))
+        roots = (terms.usual_reach / errors.abs()).clamp_(max=1) / noise
+        return terms.at(outputs, normal(rng, noise.shape, y.device).sign_() * roots)
 
     def predictive(self, outputs: Outputs, count: int) -> RealPredictive:
         features = outputs.variance_features()
@@ -118,28 +120,50 @@ class QuasiLikelihood:
         return TOLERANCE * now.deviation(link, forecast.mean())
 
 
+class Terms(NamedTuple):
+    """`Link` and `Dispersion` on tensors: a column for each, with the link's numbers in knees."""
+
+    head: Tensor
+    target: Tensor
+    centre: Tensor
+    scale: Tensor
+    top: Tensor
+    noise: Tensor  # in outputs, below the crossover
+    crossover: Tensor  # as a slope
+    reach: Tensor
+    usual_reach: Tensor  # had the chunk been like the others
+
+    def errors(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """In deviations, and those in outputs."""
+        z = torch.addcmul(self.centre, self.scale, outputs)
+        slope = (near := z.clamp(-self.top, self.top)).cosh()
+        noise = (self.noise * (self.crossover / slope).clamp_(max=1).sqrt_()).clamp_(
+            min=LEAST_NOISE
+        )
+        return ((near.sinh() - self.target) / slope + (z - near)) / (self.scale * noise), noise
+
+    def slopes(self, outputs: Tensor) -> Tensor:
+        errors, noise = self.errors(outputs)
+        return errors.clamp_(-self.reach, self.reach) / noise
+
+    def own(self, outputs: Tensor) -> Tensor:
+        return outputs.gather(1, self.head.long())
+
+    def at(self, outputs: Tensor, values: Tensor) -> Tensor:
+        return torch.zeros_like(outputs).scatter_(1, self.head.long(), values.to(outputs.dtype))
+
+
 def _terms(head: Head) -> tuple[float, ...]:
-    (knee, centre, scale, *_), (noise, crossover, reach, excess, *_), _ = head
-    usual_reach = reach / max(excess, 1)  # had the chunk been like the others
-    noise /= (head.link.spread or 1) * crossover**0.5  # in outputs, below the crossover
-    z = centre / knee
-    return knee, z, scale / knee, head.link.top, noise, crossover * np.cosh(z), usual_reach, reach
-
-
-def _errors(outputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """In deviations, and those in outputs: `Link.mean` and `Dispersion.deviation`, on tensors."""
-    _, target, centre, scale, top, noise, crossover, *_ = y.split(1, 1)
-    z = torch.addcmul(centre, scale, outputs)
-    near = z.clamp(-top, top)
-    slope = near.cosh()
-    noise = (noise * (crossover / slope).clamp_(max=1).sqrt_()).clamp_(min=LEAST_NOISE)
-    return ((near.sinh() - target) / slope + (z - near)) / (scale * noise), noise
-
-
-def _slopes(outputs: Tensor, y: Tensor) -> Tensor:
-    (errors, noise), reach = _errors(outputs, y), y[:, -1:]
-    return errors.clamp_(-reach, reach) / noise
-
-
-def _at(y: Tensor, outputs: Tensor, values: Tensor) -> Tensor:
-    return torch.zeros_like(outputs).scatter_(1, y[:, :1].long(), values.to(outputs.dtype))
+    """The knee, and the `Terms` after the target."""
+    link, own, _ = head
+    z, noise = link.centre / link.knee, own.noise / ((link.spread or 1) * own.crossover**0.5)
+    reaches = own.reach, own.reach / max(own.excess, 1)
+    return (
+        link.knee,
+        z,
+        link.scale / link.knee,
+        link.top,
+        noise,
+        own.crossover * np.cosh(z),
+        *reaches,
+    )
