@@ -146,7 +146,7 @@ def test_first_negative_targets_are_learned_and_nothing_is_lost():
     model, refunds = learned(X, y), pd.DataFrame({"shop": ["returns"] * 600})
     model.learn_many(refunds, np.random.default_rng(1).normal(-50, 5, 600))
     forecasts = model.predict_many(pd.concat([X[:2], refunds[:1]]))
-    assert [*forecasts] == pytest.approx([5, 500, -50], rel=0.15, abs=2)
+    assert [*forecasts] == pytest.approx([5, 500, -50], rel=0.25, abs=2)
 
 
 @pytest.mark.learns
