@@ -149,7 +149,6 @@ def test_first_negative_targets_are_learned_and_nothing_is_lost():
     assert [*forecasts] == pytest.approx([5, 500, -50], rel=0.25, abs=2)
 
 
-@pytest.mark.learns
 def test_a_series_is_followed_through_zero_before_the_next_update():
     model = learned(np.zeros((990, 1)), np.linspace(10, 0.1, 990), short_term=True, chunk_size=500)
     for y in np.linspace(0, -1, 20):
@@ -164,8 +163,7 @@ def test_the_mean_of_rare_heavy_claims_is_kept(seed):
     assert learned(x[:3000], y).predict_many(x[3000:]).mean() == pytest.approx(y.mean(), rel=0.25)
 
 
-@pytest.mark.learns
-@pytest.mark.parametrize("slope", [0.1, 0])
+@pytest.mark.parametrize("slope", [pytest.param(0.1, marks=pytest.mark.learns), 0])
 def test_a_trend_is_learned_from_a_date_only_where_there_is_one(slope):
     """The stream's mean would be off by 105."""
     hours = np.arange(2100)

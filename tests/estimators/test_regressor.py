@@ -67,7 +67,7 @@ def test_the_targets_units_do_not_matter(method, offset, scale):
 def test_an_offset_that_leaves_one_sign_costs_no_accuracy(method):
     """It changes the link, and so the network."""
     plain, moved = (learned(y=y, method=method) for y in (Y, 1e30 * (Y - 3)))
-    assert rmse(moved, TEST, 1e30 * (TRUTH - 3)) < 1.2e30 * rmse(plain, TEST, TRUTH)
+    assert rmse(moved, TEST, 1e30 * (TRUTH - 3)) < 1.2e30 * rmse(plain, TEST, TRUTH) < 0.4e30
 
 
 @pytest.mark.learns

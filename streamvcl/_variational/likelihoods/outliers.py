@@ -17,9 +17,8 @@ REJECTED = 100.0  # bounds
 def bound(errors: np.ndarray, targets: np.ndarray | None = None) -> float:
     """A code repeats one value. Large errors on many distinct `targets` are real, however rare."""
     sizes = np.abs(errors)
-    usual = (
-        BOUND * np.sort(sizes)[-1 - int((1 - LARGE) * len(sizes) + 0.75)]
-    )  # one of three is spared
+    spared = int((1 - LARGE) * len(sizes) + 0.75)  # even one of three
+    usual = BOUND * np.sort(sizes)[-1 - spared]
     if targets is None:
         return float(usual)
     distinct = np.sort(sizes[np.unique(targets, return_index=True)[1]])
