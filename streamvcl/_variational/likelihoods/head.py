@@ -63,9 +63,7 @@ class Head(NamedTuple):
     def _moments(self, sampled: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, ...]:
         """The rows' variance features, means and sizes, and the networks' variance at size 1."""
         outputs = sampled.sum(0, dtype=float) / len(sampled)
-        means, variance = (
-            self.link.mean(outputs),
-            np.square(sampled - outputs).sum(0) / len(sampled),
-        )
+        means = self.link.mean(outputs)
+        variance = np.square(sampled - outputs).sum(0) / len(sampled)
         epistemic = EPISTEMIC_SCALE * self.link.spread**2 * variance
         return with_level(outputs, features), means, self.link.size(means), epistemic

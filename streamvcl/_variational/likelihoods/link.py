@@ -104,9 +104,7 @@ def _knee(targets: np.ndarray) -> float:
     if not len(sizes := np.sort(np.abs(targets[targets != 0]))):
         return 1.0
     shares = np.arange(1, len(sizes) + 1) / len(sizes)
-    even = (sizes / shares)[
-        shares >= min(RARE + 2 / len(sizes), 1)
-    ].min()  # where they would end, at their highest density
-    return float(
-        max(even * (even / sizes[-1]) ** 0.5, 3 * min(-targets.min(), targets.max()), 1e-100)
-    )
+    # Where the sizes would end, if they were all as dense as they are near 0.
+    even = (sizes / shares)[shares >= min(RARE + 2 / len(sizes), 1)].min()
+    both_signs = min(-targets.min(), targets.max())
+    return float(max(even * (even / sizes[-1]) ** 0.5, 3 * both_signs, 1e-100))
