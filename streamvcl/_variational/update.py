@@ -75,7 +75,8 @@ class Fit:
             curvature = torch.addcmul(floor, root, self.inverse_rate, out=root)
             mean.addcdiv_(slope.mul_(length), curvature, value=-1)
 
-        is_captured = self.solver.cuda_graph and mean.is_cuda and not self.data.objective.varied
+        is_fed_by_host = self.data.objective.varied or self.data.layout[0].is_sparse
+        is_captured = self.solver.cuda_graph and mean.is_cuda and not is_fed_by_host
         run = Graphed(step, mean.device) if is_captured else step
         starts = self.rng.integers(len(self.noise) - len(mean), size=self.steps).tolist()
         noises = (self.noise[start : start + len(mean)] for start in starts)

@@ -10,12 +10,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 
+from streamvcl._shared.bags import Bags
 from streamvcl._shared.compiled import compiled
 from streamvcl._shared.devices import without_autocast
 from streamvcl._shared.layout import Block, GradientFactors, InputSummary, Layout, join
@@ -104,7 +106,7 @@ class Perceptron:
 
     def inputs(self, x: Matrix, device: torch.device) -> Tensor:
         if isinstance(x, Sparse):
-            return _sparse_inputs(x).to(device)
+            return cast(Tensor, Bags(_sparse_inputs(x), device))
         with_ones = torch.empty(len(x), 1 + x.shape[1], dtype=torch.float32, device="cpu")
         cells = with_ones.numpy()  # torch aligns its memory, on which a product's last bits depend
         cells[:, 0], cells[:, 1:] = 1, compress(x)
@@ -118,21 +120,21 @@ class Perceptron:
     def outputs(self, weights: list[Tensor], x: Tensor) -> Tensor:
         samples, units, columns = weights[0].shape
         first = weights[0].reshape(-1, columns)
-        h = ((x @ first.T).T if x.is_sparse else first @ x.T).view(samples, units, -1)
+        h = ((x @ first.T).T if isinstance(x, Bags) else first @ x.T).view(samples, units, -1)
         for weight in weights[1:]:
             h = torch.baddbmm(weight[..., :1], weight[..., 1:], h.relu_())
         return h.mT
 
     def with_hidden(self, weights: list[Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
         inputs, outputs = self.forward(weights, x)
-        return (inputs[-1][:, 1:] if len(inputs) > 1 else x[:, :0]), outputs
+        return (inputs[-1][:, 1:] if len(inputs) > 1 else outputs[:, :0]), outputs
 
     def gradient(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient, out: list[Tensor]
     ) -> None:
         factors = self._backpropagate(weights, x, output_gradient)
         for (a, g), gradient in zip(factors, out, strict=True):
-            gradient.copy_((a.T @ g).T if a.is_sparse else g.T @ a)
+            gradient.copy_((a.T @ g).T if isinstance(a, Bags) else g.T @ a)
 
     def gradient_factors(
         self, weights: list[Tensor], x: Tensor, output_gradient: OutputGradient
@@ -176,18 +178,11 @@ class Perceptron:
         return [GradientFactors(a, g) for a, g in zip(inputs, reversed(gradients), strict=True)]
 
 
-def _sparse_inputs(x: Sparse) -> Tensor:
+def _sparse_inputs(x: Sparse) -> csr_array:
     firsts = x.starts[:-1]
-    rows = np.insert(x.rows, firsts, np.arange(len(x)))
-    places = np.stack([rows, np.insert(x.columns + 1, firsts, 0)])
+    columns = np.insert(x.columns + 1, firsts, 0)
     values = np.insert(compress(x.values[None])[0], firsts, 1)
-    return torch.sparse_coo_tensor(
-        torch.from_numpy(places),
-        torch.from_numpy(values),
-        (len(x), 1 + x.width),
-        device="cpu",
-        check_invariants=False,
-    )
+    return csr_array((values, columns, x.starts + np.arange(len(x) + 1)), (len(x), 1 + x.width))
 
 
 class PerceptronEnsemble(Ensemble):

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from streamvcl._shared.bags import Bags
 from streamvcl._shared.layout import Block, GradientFactors, pad
 
 WIDEST_FACTOR = 1280  # wider ones keep their diagonal alone, so that memory stays linear
@@ -48,7 +49,9 @@ class Diagonal(NamedTuple):
             return type(self)(self.values.addcmul(gradient, gradient))
         assert factors is not None
         a, g = factors.inputs.square(), factors.gradients.square()
-        return type(self)(self.values + (a.T @ g).T if a.is_sparse else self.values.addmm(g.T, a))
+        if isinstance(a, Bags):
+            return type(self)(self.values + (a.T @ g).T)
+        return type(self)(self.values.addmm(g.T, a))
 
     def times(self, weights: Tensor) -> Tensor:
         return self.values * weights
@@ -84,9 +87,13 @@ class KroneckerFactors(NamedTuple):
                 _plus_gram(self.outputs, gradient.T), _plus_gram(self.inputs, gradient)
             )
         a, g = factors
-        norms = _squares(a, 1).sqrt()[:, None] if a.is_sparse else a.norm(dim=1, keepdim=True)
+        if isinstance(a, Bags):
+            return type(self)(
+                _plus_gram(self.outputs, g * a.squared_norms().sqrt()[:, None]),
+                self.inputs + (a.square().T @ g.square().sum(1, keepdim=True))[:, 0],
+            )
         return type(self)(
-            _plus_gram(self.outputs, g * norms),
+            _plus_gram(self.outputs, g * a.norm(dim=1, keepdim=True)),
             _plus_gram(self.inputs, a * g.norm(dim=1, keepdim=True)),
         )
 
@@ -132,15 +139,7 @@ def combine(terms: Sequence[Curvature], weights: Sequence[float]) -> Curvature:
 
 
 def _plus_gram(factor: Tensor, lines: Tensor) -> Tensor:
-    return factor.addmm(lines.T, lines) if factor.ndim == 2 else factor + _squares(lines, 0)
-
-
-def _squares(lines: Tensor, dim: int) -> Tensor:
-    if not lines.is_sparse:
-        return lines.square().sum(dim)
-    lines = lines.coalesce()
-    sums = lines.values().new_zeros(lines.shape[1 - dim])
-    return sums.index_add_(0, lines.indices()[1 - dim], lines.values().square())
+    return factor.addmm(lines.T, lines) if factor.ndim == 2 else factor + lines.square().sum(0)
 
 
 def _diagonal(factor: Tensor, vectors: Tensor | None = None) -> Tensor:
