@@ -72,7 +72,7 @@ MODELS = {
 def answers(model, rows):
     """Those of the last committed posterior."""
     encoding, snapshot = model._reader, model._engine.state.snapshot
-    x = encoding.columns.to_predict(encoding.read_rows(rows[:40]), encoding.is_fixed)
+    x = encoding.to_predict(encoding.read_rows(rows[:40]))
     return snapshot.predict(x, encoding.targets.outputs).mean()
 
 

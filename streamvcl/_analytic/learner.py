@@ -56,6 +56,9 @@ class AnalyticSnapshot:
         """No weights that take steps, and rows whose width does not matter."""
         return 0, 0
 
+    def unseen(self, x: Matrix) -> list[int]:
+        return []  # its sums do not tell levels apart
+
     def discounted(self, share: float) -> Self:
         return replace(self, evidence=self.evidence.times(share))
 

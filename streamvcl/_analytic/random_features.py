@@ -18,7 +18,7 @@ from torch import Tensor
 
 from streamvcl._shared import matrices
 from streamvcl._shared.matrices import Matrix
-from streamvcl._shared.rows import Kind
+from streamvcl._shared.rows import Kind, Part
 
 # The deviation of log |g|, in turn for each unit. Where it is 0 a unit reads all columns alike, as
 # pixels and embeddings need. In the others, any column of a table may outweigh one of larger size.
@@ -61,7 +61,8 @@ class RandomFeatures:
         used = np.flatnonzero(np.bincount(slots))
         kinds = np.zeros(x.shape[1], np.int8)
         kinds[used] = [self.kinds[slot] for slot in used.tolist()]
-        number, level, time = (kinds[slots] == k for k in (Kind.NUMBER, Kind.CATEGORY, Kind.TIME))
+        level, time = (kinds[slots] == kind for kind in (Kind.CATEGORY, Kind.TIME))
+        number = ~(level | time)
         seconds = values[time].astype(float)
         cycles = seconds // HOUR % 24, 100 + seconds // DAY % 7, 200 + seconds // MONTH % 12
         ones = [
@@ -88,6 +89,8 @@ class RandomFeatures:
 
 def _spelled(name: Hashable) -> str:
     """The same for equal names, in every process."""
+    if isinstance(name, Part) and isinstance(name.part, str):  # whichever type it began as
+        return _spelled(name.column)
     if isinstance(name, tuple):
         return f"({', '.join(map(_spelled, name))})"
     if isinstance(name, numbers.Real):

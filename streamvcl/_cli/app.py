@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that --help answers without torch."""
 
+import io
+import sys
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -19,9 +21,17 @@ Out = Annotated[Path, typer.Option(help="The folder for results.", file_okay=Fal
 Table = Annotated[
     Path, typer.Argument(help="A CSV, TSV, JSON Lines (.jsonl) or Parquet (.parquet) file.")
 ]
-Encoding = Annotated[str, typer.Option(help="Of a CSV or TSV: utf-8, utf-16 or latin-1.")]
-Decimal = Annotated[str, typer.Option(help="The decimal mark in text: . or ,")]
-Skip = Annotated[int, typer.Option(min=0, help="Lines above the header of a CSV or TSV.")]
+Encoding = Annotated[str, typer.Option(help="Of a text file, such as cp1252 or utf-16.")]
+Decimal = Annotated[
+    str | None, typer.Option(help="The decimal mark, . or , where a column leaves it open.")
+]
+DateFormat = Annotated[
+    str | None, typer.Option(help="Such as %d/%m/%Y, where a column leaves it open.")
+]
+Missing = Annotated[
+    list[str] | None, typer.Option(help="A cell that means a missing value. May be repeated.")
+]
+Skip = Annotated[int, typer.Option(min=0, help="Lines to skip above the header of a CSV or TSV.")]
 Names = list[str] | None
 
 
@@ -43,27 +53,43 @@ def learn(
     ] = None,
     ignore: Annotated[Names, typer.Option(help="A column to leave out. May be repeated.")] = None,
     categorical: Annotated[
-        Names, typer.Option(help="A column whose numbers are codes. May be repeated.")
+        Names, typer.Option(help="A column whose values are codes. May be repeated.")
     ] = None,
+    text: Annotated[Names, typer.Option(help="A column of free text. May be repeated.")] = None,
+    label: Annotated[
+        Names, typer.Option(help="A label to take as it is, such as NA. May be repeated.")
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Learn rows that the model has already learned.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Learn a file that looks broken.")] = False,
     plot: Annotated[
         Path | None, typer.Option(help="A picture of the score along the file.")
     ] = None,
     encoding: Encoding = "utf-8",
-    decimal: Decimal = ".",
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    missing: Missing = None,
     skip: Skip = 0,
 ) -> None:
-    """Learn a file, score it in blocks, and save the model. Ctrl-C saves what has been learned."""
+    """Learn a file, score it in blocks, and save the model. After Ctrl-C, run it again to go on."""
     from streamvcl._cli.learn import Request, learn_file
     from streamvcl._cli.reading import File
+    from streamvcl._cli.survey import Hints
 
     with _reporting_on_files():
-        table = File(file, encoding, decimal, skip)
+        table = File(file, [target], encoding, skip)
         request = Request(
             target=table.column(target, "--target"),
             ignore=table.named(ignore, "--ignore"),
             categorical=table.named(categorical, "--categorical"),
+            text=table.named(text, "--text"),
+            labels=label or [],
+            hints=Hints.checked(decimal, date_format, missing or []),
             is_regression=regression,
             seed=seed,
+            again=again,
+            force=force,
         )
         is_finished = learn_file(table, request, model, plot)
     if not is_finished:
@@ -82,16 +108,27 @@ def predict(
         Names, typer.Option(help="A column to copy to the answers. May be repeated.")
     ] = None,
     encoding: Encoding = "utf-8",
-    decimal: Decimal = ".",
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    missing: Missing = None,
     skip: Skip = 0,
 ) -> None:
     """Answer for each row of a file, with probabilities or a 90% interval, and uncertainty."""
     from streamvcl._cli.predict import predict_file
     from streamvcl._cli.reading import File
+    from streamvcl._cli.survey import Hints
+    from streamvcl._estimators import either
 
     with _reporting_on_files():
-        table = File(file, encoding, decimal, skip)
-        predict_file(table, model, table.named(keep, "--keep"), out)
+        if (
+            out
+            and out.exists()
+            and any(each.exists() and out.samefile(each) for each in (file, model))
+        ):
+            raise ValueError(f"--out would overwrite {out}, which is being read")
+        hints, loaded = Hints.checked(decimal, date_format, missing or []), either.load(model)
+        table = File(file, loaded.schema.columns, encoding, skip)
+        predict_file(table, loaded, hints, table.named(keep, "--keep"), out)
 
 
 @app.command()
@@ -203,7 +240,10 @@ def _reporting(*kinds: type[Exception]) -> Iterator[None]:
 @contextmanager
 def _reporting_on_files() -> Iterator[None]:
     """Likewise, and warnings too, with advice that names flags rather than arguments."""
-    from streamvcl._cli.features import for_files
+    from streamvcl._cli.messages import for_files
+
+    if isinstance(sys.stdout, io.TextIOWrapper):  # it may lack a letter of a column's name
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     def show(message: object, *where: object, **more: object) -> None:
         typer.echo(f"Warning: {for_files(message)}", err=True)

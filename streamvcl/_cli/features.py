@@ -1,49 +1,50 @@
 """A file's columns as a model's features."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
 
-from streamvcl._cli.reading import File, Row
-from streamvcl._estimators.either import Model
-from streamvcl._features.cells import TIME, read_cell
-from streamvcl._features.kinds import UNREAD_DATE
-from streamvcl._shared.errors import InputProblem, Remedy
+import pyarrow as pa
 
-FOR_FILES = {
-    Remedy.CATEGORICAL: "If it holds categories, learn a new model with it in --categorical",
-    Remedy.MISSING: "Leave the cell empty for a missing value",
-    Remedy.CLIP: "Clip it, or leave the cell empty for a missing value",
-    Remedy.START_AGAIN: "If that word meant a missing value, start again with that cell empty",
-    Remedy.PLAIN_NUMBER: "Write it as in 1234.5, or pass --decimal ','",
-    Remedy.PLAIN_VALUE: "Flatten it, or list it in --ignore",
-    Remedy.DROP_ROW: "Write it as in 1234.5, pass --decimal ',' or drop its row",
-    Remedy.CLASSIFIER: "For labels there is --classification",
-    Remedy.REGRESSOR: "A count or a continuous target needs --regression",
-}
+from streamvcl._cli import columns
+from streamvcl._cli.reading import File
+from streamvcl._cli.survey import Hints, Survey
+from streamvcl._estimators import either
+from streamvcl._features.readings import NUMBERS, Reading
+from streamvcl._shared.rows import Kind
 
 
 class FeatureColumns:
-    def __init__(self, file: File, model: Model, columns: Iterable[str]) -> None:
+    def __init__(self, file: File, model: either.Model, used: Iterable[str]) -> None:
         """A column goes by the name that the model has for it, or else by its own."""
-        self.file, self.codes = file, {*(model.categorical or ())}
-        known = model.schema.columns
-        places = {file.find(name): name for name in [*self.codes, *known]}
-        self.names: dict[str, Hashable] = {column: places.get(column, column) for column in columns}
-        self.lacking = [name for name in known if file.find(name) is None]
+        self.file, self.model, stored = file, model, either.readings(model)
+        places = {file.find(name): name for name in stored}
+        self.names: dict[str, Hashable] = {column: places.get(column, column) for column in used}
+        self.lacking = [name for name in model.schema.columns if file.find(name) is None]
+        self.known = {column: stored.get(name) for column, name in self.names.items()}
+        for column in self.known.keys() & map(file.find, either.notes(model).get("unmarked", ())):
+            self.known[column] = (self.known[column] or NUMBERS)._replace(style="")
+        self.readings: dict[str, Reading] = {}
 
-    def of(self, row: Row) -> dict[Hashable, Any]:
-        return {name: self._read(column, row.get(column)) for column, name in self.names.items()}
+    def survey(self, flags: Hints, can_declare: bool, more: dict[str, Reading | None]) -> Survey:
+        """Decide how the file's columns are read, and so many `more`."""
+        remembered = Hints(*either.notes(self.model).get("hints", ()))
+        survey = Survey(self.file, self.known | more, flags, remembered, can_declare)
+        self.readings = {c: each for c, each in survey.readings.items() if c in self.names}
+        return survey
 
-    def _read(self, column: str, cell: Any) -> Any:
-        if not isinstance(cell, str) or self.names[column] in self.codes:
-            return cell
-        if UNREAD_DATE.match(cell) and read_cell(column, cell)[1] != TIME:
-            raise ValueError(
-                f"column {column!r} has {cell!r}, and the form of a date is never guessed: "
-                "write dates as YYYY-MM-DD, or list the column in --ignore or --categorical"
-            )
-        return self.file.with_point(column, cell)
+    def settle(self, survey: Survey) -> None:
+        """Store the readings in the model. A column keeps its first style, unless flags say so."""
+        notes, decided = either.notes(self.model), {}
+        unmarked = {*notes.get("unmarked", ())} - {*self.names.values()}
+        for column, reading in self.readings.items():
+            name, known = self.names[column], self.known[column]
+            if known and known.style and not (survey.flags.decimal or survey.flags.date_format):
+                reading = reading._replace(style=known.style)
+            if reading.kind == Kind.NUMBER and not reading.style:  # a later file may show one
+                unmarked, reading = unmarked | {name}, reading._replace(style=".")
+            decided[name] = reading
+        either.settle(self.model, decided)
+        notes.update(unmarked=sorted(map(str, unmarked)), hints=[*survey.hints])
 
-
-def for_files(message: object) -> str:
-    return message.worded(FOR_FILES) if isinstance(message, InputProblem) else str(message)
+    def of(self, table: pa.Table) -> pa.Table:
+        arrays = [columns.for_the_model(c, table[c], each) for c, each in self.readings.items()]
+        return pa.table(arrays, [str(self.names[column]) for column in self.readings])

@@ -1,205 +1,197 @@
-"""A file into a model, testing on each block of rows before it is learned."""
+"""A file into a model. The saved model changes only once the whole file has passed its checks."""
 
-import copy
-import math
 import signal
-from collections import Counter
-from collections.abc import Generator, Hashable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
-from itertools import islice
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
 
-from streamvcl._cli import targets
-from streamvcl._cli.features import FeatureColumns, for_files
-from streamvcl._cli.reading import File, listed
-from streamvcl._cli.scores import Block, Scores
+from streamvcl._cli import checks, ledger, targets
+from streamvcl._cli.features import FeatureColumns
+from streamvcl._cli.file_pass import FilePass
+from streamvcl._cli.messages import flag, listed
+from streamvcl._cli.reading import File
+from streamvcl._cli.survey import Evidence, Hints, gathered
 from streamvcl._estimators import either
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.regressor import ContinualRegressor
-from streamvcl._shared.atomic import check_writable
-
-BLOCK = 500  # rows, as a batch for `predict` might have. Shorter ones flatter on a drifting stream
-READ_AS = {"number": "numbers", "category": "categories", "time": "dates or times"}
+from streamvcl._features.readings import NUMBERS, TEXTS, Reading
+from streamvcl._shared.atomic import check_writable, write_atomically
+from streamvcl._shared.rows import Kind
 
 
 class Request(NamedTuple):
     """The command's options, with the columns named as in the file."""
 
     target: str
-    ignore: list[str]
-    categorical: list[str]
-    is_regression: bool | None
-    seed: int | None
+    ignore: list[str] = []  # noqa: RUF012
+    categorical: list[str] = []  # noqa: RUF012
+    text: list[str] = []  # noqa: RUF012
+    labels: list[str] = []  # noqa: RUF012
+    hints: Hints = Hints()
+    is_regression: bool | None = None
+    seed: int | None = None
+    again: bool = False
+    force: bool = False
 
 
 def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> bool:
-    """Whether it got to the end. A refused row leaves the saved model as it was."""
+    """Whether it got to the end."""
     for each in filter(None, (path, plot)):
         check_writable(each)
     if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"--plot must end in .png, .pdf or .svg, not {plot.name!r}")
     if plot and plot.resolve() == path.resolve():
         raise ValueError("--plot would overwrite the model")
-    if not (labelled := sum(1 for _ in islice(_target_cells(file, request), 10 * BLOCK))):
-        raise ValueError(f"no row has a target in {file.path}: {request.target!r} is empty")
     with _locked(path):
         model = either.load(path) if path.exists() else None
+        notes = either.notes(model) if model else {}
+        hints = request.hints.over(Hints(*notes.get("hints", ())))
+        target = gathered(file, [request.target], hints)[request.target]
         if model:
-            _check_continuing(model, path, file, request)
-        model = model or _created(file, request)
-        notes = either.notes(model)
-        ignored = notes.get("ignored", [])  # or a forgotten flag lets a column in for good
-        file_pass = FilePass(
-            file, model, request.target, {*request.ignore, *map(file.find, ignored)}
-        )
+            _check_continuing(model, path, file, request, target)
+        model = model or _created(request, target)
+
+        entries = [ledger.Entry(*each) for each in notes.get("files", ())]
+        entry, earlier = ledger.looked_up(file.path, entries)
+        earlier = None if request.again else earlier
+        if earlier and earlier.is_finished and earlier.size == entry.size:
+            print(f"{path} has already learned {file.path}. To learn it twice, pass --again.")
+            return True
+        file_pass = _prepared(file, model, request, earlier.rows if earlier else 0)
+        if earlier:
+            print(f"Its first {earlier.rows:,} rows have been learned. Going on from there.")
+        _examine(file_pass, path, request.force or bool(earlier and earlier.size == entry.size))
+
         with _until_interrupted() as signals:
-            file_pass.learn(signals, unscored=max(labelled // 10, 2))
-            never_learned = {*request.ignore} - {*map(file.find, file_pass.known)}
-            notes.setdefault("target", request.target)
-            notes["ignored"] = sorted({*ignored, *never_learned})
-            notes["past"] = file_pass.targets.past
+            is_finished = file_pass.learn(signals)
+            entry = entry._replace(rows=file_pass.done, is_finished=is_finished)
+            others = [each for each in entries if each[:2] != entry[:2]]
+            either.notes(model)["files"] = [[*each] for each in (*others, entry)]
+            if path.exists() and (not earlier or earlier.is_finished):
+                _keep_as_previous(path)
             model.save(path)
     file_pass.report()
-    if file_pass.number < len(file):
-        print(
-            f"Stopped after row {file_pass.number:,} of {len(file):,}. The rest were not learned."
-        )
+    if not is_finished:
+        print(f"Stopped after row {file_pass.done:,} of {file_pass.rows:,}. Run it again to go on.")
     print(f"Saved {path}, which has seen {model.status.rows_seen:,} rows.")
     if plot and file_pass.scores.rows:
         file_pass.scores.plot(plot)
-    return file_pass.number == len(file)
+    return is_finished
 
 
-class FilePass:
-    """One pass over a file."""
+def _prepared(file: File, model: either.Model, request: Request, done: int) -> FilePass:
+    """With every column's reading decided. The notes keep what a forgotten flag would lose."""
+    notes, known = either.notes(model), {*map(file.find, model.schema.columns)}
+    ignored = {*notes.get("ignored", ())}
+    left_out = {request.target, *request.ignore, *map(file.find, ignored)}
+    features = FeatureColumns(file, model, (c for c in file.columns if c not in left_out))
+    features.known |= {column: TEXTS for column in request.text if column in features.known}
+    if known and known.isdisjoint(features.names):
+        raise ValueError(f"the model knows {listed(features.lacking)}, but {file.description}")
 
-    def __init__(self, file: File, model: either.Model, target: str, ignored: set[Any]) -> None:
-        self.file, self.model, self.target = file, model, target
-        self.known, past = {*model.schema.columns}, either.notes(model).get("past")
-        self.number, self.unlabelled = 0, Counter[Any]()
-        columns = [column for column in file.columns if column not in {target, *ignored}]
-        self.features = FeatureColumns(file, model, columns)
-        self.targets: targets.TargetColumn[Any] = (
-            targets.LabelColumn(model.classes_.tolist(), past)
-            if isinstance(model, ContinualClassifier)
-            else targets.NumberColumn(partial(file.with_point, target), past)
-        )
-        # A longer file's plot has more points, and steadier ones.
-        self.scores = Scores(model, every=math.ceil(len(file) ** (2 / 3)))
-        if not columns:
-            raise ValueError(f"there is nothing to learn from: {file.description}")
-        if self.known and self.known.isdisjoint(self.features.names.values()):
+    more: dict[str, Reading | None] = {}
+    if isinstance(model, ContinualRegressor):
+        more[request.target] = Reading(*notes["reading"]) if "reading" in notes else None
+        more[request.target] = more[request.target] or (NUMBERS if known else None)
+    survey = features.survey(request.hints, True, more)
+    if not features.readings:
+        raise ValueError(f"there is nothing to learn from: {file.description}")
+    features.settle(survey)
+
+    column: targets.TargetColumn
+    if isinstance(model, ContinualClassifier):
+        notes["labels"] = sorted({*notes.get("labels", ()), *request.labels})
+        classes = model.classes_.tolist()
+        column = targets.LabelColumn(classes, notes["labels"], survey.hints, notes.get("past"))
+    else:
+        if (reading := survey.readings.get(request.target, NUMBERS)).kind != Kind.NUMBER:
             raise ValueError(
-                f"the model knows {listed(self.features.lacking)}, but {file.description}"
+                f"the target {request.target!r} does not hold numbers: pass --classification"
             )
-
-    def learn(self, signals: list[int], unscored: int) -> None:
-        """A new model's first rows are not scored: guesses from nothing would swamp the rest."""
-        try:
-            with closing(self._rows(signals)) as rows:
-                self._learned(islice(rows, max(unscored - self.targets.past["rows"], 0)))
-                while not signals and self._scored(
-                    islice(rows, min(self.targets.past["rows"], BLOCK))
-                ):
-                    pass
-        except (ValueError, TypeError) as error:
-            where = f"{self.file.path}, row {self.number}"
-            raise ValueError(f"{where}: {for_files(error)}. Nothing was saved") from None
-
-    def _scored(self, rows: Iterator[Any]) -> Block:
-        """A copy from before the block answers, after learning has named any bad row."""
-        before, guesses = copy.deepcopy(self.model), self.targets.guesses
-        if block := self._learned(rows):
-            before.flush()  # as `predict` does
-            self.scores.add(before, block, guesses)
-        return block
-
-    def _learned(self, rows: Iterator[Any]) -> Block:
-        block = {}
-        for x, y in rows:
-            self.model.learn_one(x, y)
-            self.targets.follow(y)
-            block[self.number] = x, y
-        return block
-
-    def _rows(self, signals: list[int]) -> Generator[tuple[dict[Hashable, Any], Any], None, None]:
-        for row in self.file.with_progress("Learning"):
-            self.number += 1
-            if targets.is_missing(cell := row.get(self.target)):
-                self.unlabelled[str(cell or "")] += 1
-                continue
-            y = self.targets.read(cell)
-            yield self.features.of(row), y
-            if signals:
-                return
-
-    def report(self) -> None:
-        print("The columns were read as:")
-        width = min(max(map(len, self.file.columns)), 30) + 2
-        kinds = self.model.schema.columns
-        for column in self.file.columns:
-            print(f"  {column!r:{width}}  {self._reading(column, kinds)}")
-        if lacking := self.features.lacking:
-            print(f"The file lacks {listed(lacking)}, which the model knows: taken as missing.")
-        if skipped := self.unlabelled:
-            print(f"Rows left out, with a target of {listed([*skipped])}: {skipped.total():,}.")
-        self.scores.report()
-
-    def _reading(self, column: str, kinds: dict[Hashable, str]) -> str:
-        if column == self.target:
-            return f"the target: {self.targets.description}"
-        if column not in self.features.names:
-            return "ignored"
-        if (name := self.features.names[column]) not in kinds:
-            return "empty"
-        is_new = bool(self.known) and name not in self.known
-        return READ_AS[kinds[name]] + ", new to the model" * is_new
+        notes["reading"] = [*reading]
+        column = targets.NumberColumn(reading, notes.get("past"))
+    notes.setdefault("target", request.target)
+    notes.update(ignored=sorted(ignored | ({*request.ignore} - known)), past=column.past)
+    if request.is_regression is False:
+        notes["has_classes"] = True
+    return FilePass(model, features, request.target, column, done)
 
 
-def _created(file: File, request: Request) -> either.Model:
+def _examine(file_pass: FilePass, path: Path, is_forced: bool) -> None:
+    if not (sample := file_pass.sample(checks.SAMPLE)):
+        return
+    for name in checks.copies_of_target(*sample):
+        warnings.warn(
+            f"column {name!r} gives the target away. If it is not known beforehand, start a new "
+            f"model with {flag('ignore', name)}",
+            stacklevel=1,
+        )
+    if not is_forced and (why := checks.why_broken(either.flushed(file_pass.model), *sample)):
+        raise ValueError(
+            f"{file_pass.file.path} looks broken: {why}. {path} is unchanged. To learn the file "
+            "anyway, pass --force"
+        )
+
+
+def _created(request: Request, target: Evidence) -> either.Model:
     is_regression, reason = request.is_regression, "as asked"
     if is_regression is None:
-        is_regression, why = targets.has_numbers(
-            file.with_point(request.target, cell) for cell in _target_cells(file, request)
-        )
+        is_regression, why = targets.has_numbers(target)
         other = "--classification" if is_regression else "--regression"
         reason = f"since {why} ({other} overrules this)"
     print(f"A new model: {_task(is_regression)} of {request.target!r}, {reason}.")
     kind = ContinualRegressor if is_regression else ContinualClassifier
-    return kind(categorical=request.categorical or None, seed=request.seed or 0)
+    declared: dict[str, Any] = {
+        "categorical": request.categorical or None,
+        "text": request.text or None,
+    }
+    return kind(**declared, seed=request.seed or 0)
 
 
-def _check_continuing(model: either.Model, path: Path, file: File, request: Request) -> None:
-    is_regression, columns = isinstance(model, ContinualRegressor), model.schema.columns
+def _check_continuing(
+    model: either.Model, path: Path, file: File, request: Request, target: Evidence
+) -> None:
+    is_regression, notes = isinstance(model, ContinualRegressor), either.notes(model)
+    kinds = {file.find(name): reading.kind for name, reading in either.readings(model).items()}
     if request.is_regression not in (None, is_regression):
         raise ValueError(f"{path} is for {_task(is_regression)}: use another --model")
-    if request.target in map(file.find, columns):
+    if request.target in kinds:
         raise ValueError(f"{path} has {request.target!r} as a feature, so it cannot be the target")
-    target = either.notes(model).get("target")
-    if target is not None and file.find(target) != request.target:
-        raise ValueError(f"{path} predicts {target!r}, not {request.target!r}: use another --model")
-    categories = [name for name, kind in columns.items() if kind == "category"]
-    codes = {*map(file.find, [*categories, *(model.categorical or ())])}
-    if late := [column for column in request.categorical if column not in codes]:
-        raise ValueError(
-            f"{path} was started without --categorical {late[0]!r}: use another --model"
-        )
+    if (name := notes.get("target")) is not None and file.find(name) != request.target:
+        raise ValueError(f"{path} predicts {name!r}, not {request.target!r}: use another --model")
+    for option, named in (("categorical", request.categorical), ("text", request.text)):
+        if late := [c for c in named if kinds.get(c) in (Kind.NUMBER, Kind.TIME)]:
+            raise ValueError(
+                f"{path} was started without {flag(option, late[0])}: use another --model"
+            )
+    if isinstance(model, ContinualClassifier) and request.is_regression is None:
+        has_numbers, why = targets.has_numbers(target)
+        if (
+            has_numbers
+            and not notes.get("has_classes")
+            and len(model.classes_) <= targets.MOST_CLASSES
+        ):
+            raise ValueError(
+                f"{path} is a classifier, but here {request.target!r} looks like a quantity: "
+                f"{why}. Learn the files into another --model, with --regression. If its values "
+                "are classes, pass --classification"
+            )
     print(f"Continuing {path}: {_task(is_regression)} of {request.target!r}.")
     if request.seed not in (None, model.seed):
         print("It keeps its own seed.")
 
 
-def _target_cells(file: File, request: Request) -> Iterator[Any]:
-    cells = (row.get(request.target) for row in file)
-    return (cell for cell in cells if not targets.is_missing(cell))
-
-
 def _task(is_regression: bool) -> str:
     return "regression" if is_regression else "classification"
+
+
+def _keep_as_previous(path: Path) -> None:
+    content, mode = path.read_bytes(), path.stat().st_mode & 0o777
+    write_atomically(f"{path}.previous", lambda file: file.write(content), mode)
 
 
 @contextmanager

@@ -1,24 +1,28 @@
 """A model's answer for each row of a file."""
 
-import itertools
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from streamvcl._cli import writing
-from streamvcl._cli.features import FeatureColumns, for_files
-from streamvcl._cli.reading import ROWS_AT_ONCE, File, listed
+from streamvcl._cli.features import FeatureColumns
+from streamvcl._cli.messages import listed
+from streamvcl._cli.reading import File
+from streamvcl._cli.survey import Hints
 from streamvcl._estimators import either
 from streamvcl._estimators.regressor import ContinualRegressor
 
+COVERAGE = 0.9
 
-def predict_file(file: File, path: Path, keep: list[str], out: Path | None) -> None:
-    if out and out.exists() and any(map(out.samefile, (file.path, path))):
-        raise ValueError(f"--out would overwrite {out}, which is being read")
-    model = either.load(path)
+
+def predict_file(
+    file: File, model: either.Model, hints: Hints, keep: list[str], out: Path | None
+) -> None:
     if not (known := [*model.schema.columns]):
-        raise ValueError(f"{path} has learned no columns")
+        raise ValueError("the model has learned no columns")
     features = FeatureColumns(file, model, filter(None, map(file.find, known)))
     if not features.names:
         raise ValueError(f"the model knows {listed(known)}, but {file.description}")
@@ -27,37 +31,32 @@ def predict_file(file: File, path: Path, keep: list[str], out: Path | None) -> N
             f"the file lacks {listed(features.lacking)}, which the model knows: taken as missing",
             stacklevel=1,
         )
+    features.survey(hints, False, {})
     model.flush()  # so that the pending rows count. The file stays as it is
-    writing.write(_batches(file, model, features, keep, is_shown=bool(out)), out)
+    writing.write(_tables(features, [*dict.fromkeys(keep)], out), out)
 
 
-def _batches(
-    file: File, model: either.Model, features: FeatureColumns, keep: list[str], is_shown: bool
-) -> Iterator[writing.Batch]:
-    rows = enumerate(file.with_progress("Predicting", is_shown), 1)
-    while batch := dict(itertools.islice(rows, ROWS_AT_ONCE)):
-        try:
-            answers = _answers(model, [*map(features.of, batch.values())])
-        except ValueError:
-            for number, row in batch.items():
-                try:
-                    model.predict_one(features.of(row))
-                except ValueError as error:
-                    raise ValueError(f"{file.path}, row {number}: {for_files(error)}") from None
-            raise
+def _tables(features: FeatureColumns, keep: list[str], out: Path | None) -> Iterator[pa.Table]:
+    is_typed = bool(out and out.suffix.lower() in writing.TYPED)
+    for table in features.file.with_progress("Predicting", None, bool(out)):
+        answers = _answers(features.model, features.of(table), is_typed)
         if taken := answers.keys() & keep:
             raise ValueError(f"--keep names {min(taken)!r}, which is a column of the answers")
-        yield {column: [row.get(column) for row in batch.values()] for column in keep} | answers
+        yield pa.table({column: table[column] for column in keep} | answers)
 
 
-def _answers(model: either.Model, X: list[Any]) -> writing.Batch:
-    if isinstance(model, ContinualRegressor):
-        lower, upper = model.predict_interval(X)
-        columns = {"prediction": model.predict_many(X), "lower": lower, "upper": upper}
-    else:
-        labels, p = model.classes_, model.predict_proba(X)
-        columns = {"prediction": labels[p.argmax(1)]}
-        columns |= {f"probability_{label}": each for label, each in zip(labels, p.T, strict=True)}
-    total, _, epistemic = model.predict_uncertainty(X)
-    columns |= {"uncertainty": total, "epistemic": epistemic}
-    return {name: values.tolist() for name, values in columns.items()}
+def _answers(model: either.Model, X: pa.Table, is_typed: bool) -> dict[str, pa.Array]:
+    is_regression, parts = isinstance(model, ContinualRegressor), []
+    for each in either.predictives(model, X):
+        mean = each.mean()
+        total, _, epistemic = each.uncertainty(np.zeros(len(mean), bool)).T
+        interval = each.interval(COVERAGE).T if is_regression else []
+        parts.append(np.vstack([mean.T, *interval, total, epistemic]))
+    columns, names = np.hstack(parts), ["prediction", "lower", "upper"]
+    if not isinstance(model, ContinualRegressor):
+        labels = model.classes_.tolist()
+        names, types = [f"probability_{label}" for label in labels], {*map(type, labels)}
+        are_plain = is_typed and (types <= {int, float} or types == {bool})
+        best = pa.array(labels if are_plain else map(str, labels)).take(columns[:-2].argmax(0))
+    answers = dict(zip([*names, "uncertainty", "epistemic"], columns, strict=True))
+    return answers if is_regression else {"prediction": best} | answers

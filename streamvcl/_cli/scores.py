@@ -1,80 +1,87 @@
 """How well a model answered blocks of rows, beside naive guesses that knew as much."""
 
-from collections import defaultdict
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from river import metrics, stats
-from sklearn.metrics import roc_auc_score
+import numpy as np
+from scipy.stats import rankdata
 
 from streamvcl._estimators.either import Model
 from streamvcl._estimators.regressor import ContinualRegressor
 
-Block = dict[int, tuple[dict[Any, Any], Any]]  # features and target, by the row's number
+LEAST_PROBABILITY = 1e-15  # as in River's log loss
 
 
 class Scores:
-    def __init__(self, model: Model, every: int) -> None:
-        """The plot gets a point for `every` so many rows."""
-        self.is_regression, self.every = isinstance(model, ContinualRegressor), every
-        self.measure: Any = metrics.RMSE if self.is_regression else metrics.Accuracy
-        self.ours, self.naive = self.measure(), defaultdict[str, Any](self.measure)
-        self.log_loss, self.auc = metrics.CrossEntropy(), stats.Mean()
-        self.rows = self.longest = self.unknown = 0
-        self.labels: set[Any] = set()
-        self.points: list[tuple[int, Any]] = []  # the last row's number, and a metric
+    """A row's miss is its squared error, or 1 for a wrong label."""
 
-    def add(self, model: Any, block: Block, guesses: dict[str, Any]) -> None:
-        X, y = map(list, zip(*block.values(), strict=True))
+    def __init__(self, model: Model) -> None:
+        self.is_regression = isinstance(model, ContinualRegressor)
+        self.rows = self.longest = self.unknown = self.pairs = 0
+        self.missed = self.log_loss = self.ranked = 0.0
+        self.naive: dict[str, float] = Counter[str]()  # type: ignore[assignment]
+        self.labels: set[Any] = set()
+        self.points: list[tuple[int, Any]] = []  # a block's last row's number, and its score
+
+    def add(self, model: Any, X: Any, y: list[Any], guesses: dict[str, Any], last_row: int) -> None:
         if self.is_regression:
-            answers = model.predict_many(X)
+            answers = np.asarray(model.predict_many(X))
         else:
             labels, p = model.classes_, model.predict_proba(X)
-            self._add_probabilities(labels.tolist(), p.tolist(), y)
+            self._add_probabilities(labels.tolist(), p, y)
             answers = labels[p.argmax(1)]
-        self.longest = max(self.longest, len(block))
-        for number, target, answer in zip(block, y, answers.tolist(), strict=True):
-            recent = self.points.pop()[1] if self.rows % self.every else self.measure()
-            self.points.append((number, recent))
-            self.rows += 1
-            recent.update(target, answer)
-            self.ours.update(target, answer)
-            for name, guess in guesses.items():
-                self.naive[name].update(target, guess)
+        missed = self._missed(answers.tolist(), y)
+        self.rows, self.longest = self.rows + len(y), max(self.longest, len(y))
+        self.missed += missed
+        self.points.append((last_row, self._score(missed / len(y))))
+        for name, guess in guesses.items():
+            self.naive[name] += self._missed([guess] * len(y), y)
 
-    def _add_probabilities(self, labels: list[Any], rows: list[list[float]], y: list[Any]) -> None:
-        answers = [dict(zip(labels, row, strict=True)) for row in rows]
-        for label, answer in zip(y, answers, strict=True):
-            self.unknown += label not in answer
-            self.log_loss.update(label, {label: answer.get(label, 0.0)})
+    def _missed(self, answers: list[Any], y: list[Any]) -> float:
+        pairs = zip(answers, y, strict=True)
+        return float(sum((a - b) ** 2 if self.is_regression else a != b for a, b in pairs))
+
+    def _score(self, mean_miss: float) -> float:
+        return float(mean_miss**0.5) if self.is_regression else 1 - mean_miss
+
+    def _add_probabilities(self, labels: list[Any], p: np.ndarray, y: list[Any]) -> None:
+        places = {label: place for place, label in enumerate(labels)}
+        outputs = np.array([places.get(label, -1) for label in y])
+        own = p[np.arange(len(y)), outputs] * (outputs >= 0)
+        self.unknown += int(np.sum(outputs < 0))
+        self.log_loss -= np.log(own.clip(LEAST_PROBABILITY)).sum()
         self.labels.update(labels, y)
         # Rows are ranked within a block. Across blocks, a sorted file's order would rank them.
-        is_first = [label == labels[0] for label in y]
-        if len(self.labels) == 2 and (pairs := is_first.count(True) * is_first.count(False)):
-            self.auc.update(roc_auc_score(is_first, [row[0] for row in rows]), pairs)
+        firsts = int(np.sum(outputs == 0))
+        self.pairs += firsts * (len(y) - firsts)
+        self.ranked += rankdata(p[:, 0])[outputs == 0].sum() - firsts * (firsts + 1) / 2
 
     def report(self) -> None:
         if not self.rows:
             return
         form = "RMSE {:.4g}" if self.is_regression else "accuracy {:.3f}"
-        ours = form.format(self.ours.get())
+        ours = form.format(self._score(self.missed / self.rows))
         if not self.is_regression:
-            ours += f", log loss {self.log_loss.get():.3f}"
-        if len(self.labels) == 2 and self.auc.n:
-            ours += f", AUC {self.auc.get():.3f}"
-        name = (min if self.is_regression else max)(self.naive, key=lambda n: self.naive[n].get())
+            ours += f", log loss {self.log_loss / self.rows:.3f}"
+        if len(self.labels) == 2 and self.pairs:
+            ours += f", AUC {self.ranked / self.pairs:.3f}"
+        name = min(self.naive, key=self.naive.__getitem__)
         print(
-            f"Scored on {self.rows:,} rows, by predicting each block of up to {self.longest:,} "
-            f"before learning it:\n  {ours}\n"
-            f"  against {form.format(self.naive[name].get())} for {name} before the block"
+            f"Scored on {self.rows:,} rows, by predicting blocks of up to {self.longest:,} "
+            f"before learning them:\n  {ours}\n"
+            f"  against {form.format(self._score(self.naive[name] / self.rows))} for {name} "
+            "before the block"
         )
+        if self.missed > self.naive[name]:
+            print("The model did worse than that naive guess.")
         if self.unknown:
             print(f"Rows whose label was new, which raise the log loss: {self.unknown:,}.")
 
     def plot(self, path: Path) -> None:
         from streamvcl._evaluation.plots import plot_evaluation  # matplotlib is slow to import
 
-        rows, scores = [row for row, _ in self.points], [each.get() for _, each in self.points]
+        rows, scores = [row for row, _ in self.points], [score for _, score in self.points]
         plot_evaluation(rows, scores, {}, "RMSE" if self.is_regression else "accuracy").savefig(
             path
         )

@@ -1,78 +1,117 @@
 """A file's target column: whether it has classes or numbers, and naive guesses at the next ones."""
 
 import re
-import unicodedata
 import warnings
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Protocol, TypeVar
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Any, Protocol
 
-from streamvcl._cli.reading import listed
-from streamvcl._features import cells, vectors
+import numpy as np
+import pyarrow as pa
+
+from streamvcl._cli import columns
+from streamvcl._cli.messages import flag, listed
+from streamvcl._cli.survey import Evidence, Hints
+from streamvcl._features import cells
+from streamvcl._features.labels import spelling
+from streamvcl._features.readings import Reading, level
+from streamvcl._shared.rows import Kind
 
 MOST_CLASSES = 20  # that whole numbers are taken for
-ENOUGH = 1000  # distinct values to judge by
 NO_LABEL = cells.BLANKS - {"none"}  # which is a usual class
 CODE = re.compile(r"0\d+")
-Y = TypeVar("Y")
+USUAL_GAPS = 0.1  # the share of rows beyond which a word for a missing label may be a class
 
 
-class TargetColumn(Protocol[Y]):
+class TargetColumn(Protocol):
     past: dict[str, Any]  # the "rows" so far and what the guesses need, as a model's notes keep it
 
-    def read(self, cell: Any) -> Y: ...
+    def read(self, array: pa.Array) -> list[Any]:
+        """With None for a row that has no target."""
 
-    def follow(self, y: Y) -> None:
-        """Add it to the past."""
+    def follow(self, y: list[Any]) -> None:
+        """Add them to the past."""
 
     @property
-    def guesses(self) -> dict[str, Y]:
+    def guesses(self) -> dict[str, Any]:
         """By name, once there is a past."""
 
     @property
     def description(self) -> str: ...
 
 
-def is_missing(cell: Any) -> bool:
-    return cell.strip().casefold() in NO_LABEL if isinstance(cell, str) else cells.is_missing(cell)
-
-
-def has_numbers(column: Iterable[Any]) -> tuple[bool, str]:
-    """And why. A few words among numbers are slips, which are refused at their own rows."""
-    values: set[str] = set()
-    for cell in column:
-        values.add(_key(cell))
-        if len(values) >= ENOUGH:
-            break
-    forms = {text: cells.read_cell("", text) for text in values if not CODE.fullmatch(text)}
-    numbers = [value for value, form in forms.values() if form in (cells.NUMBER, cells.MARKED)]
-    if 2 * len(numbers) <= len(values):
+def has_numbers(evidence: Evidence) -> tuple[bool, str]:
+    """And why. A few words among numbers are slips."""
+    tally = evidence.tally
+    codes = sum(bool(CODE.fullmatch(str(cell).strip())) for cell in evidence.first)
+    if tally.reading.kind != Kind.NUMBER or 2 * codes > len(evidence.first):
         return False, "it has labels"
-    if len(numbers) > MOST_CLASSES:
+    if (numbers := len(tally.levels) - len(tally.placeholders)) > MOST_CLASSES:
         return True, f"it has more than {MOST_CLASSES} different numbers"
-    if any(number % 1 for number in numbers):
-        return True, "it has fractions"
-    return False, f"it has only {len(numbers)} different whole numbers"
+    if tally.has_fractions or tally.disputed:
+        return True, "it has fractions" if tally.has_fractions else "it has amounts"
+    return False, f"it has only {numbers} different whole numbers"
 
 
 class LabelColumn:
     """Each keeps the form in which it first came: a CSV's "1" is a Parquet file's 1."""
 
-    def __init__(self, known: Iterable[Hashable], past: dict[str, Any] | None) -> None:
-        self.known = {_key(label): label for label in known}
+    def __init__(
+        self,
+        known: Iterable[Hashable],
+        exact: Iterable[str],
+        hints: Hints,
+        past: dict[str, Any] | None,
+    ) -> None:
+        """The `exact` labels are never missing, nor another's spelling."""
+        self.known, self.exact = (
+            {spelling(label): label for label in known},
+            {*map(spelling, exact)},
+        )
+        self.alike = {cells.folded(key): key for key in reversed(self.known)}
+        self.missing = {*map(level, hints.missing)}
         self.past: dict[str, Any] = past or {"rows": 0, "counts": {}, "last": None}
 
-    def read(self, cell: Any) -> Hashable:
-        label = cell.strip() if isinstance(cell, str) else vectors.read_label(cell)
-        if (key := _key(label)) not in self.known:
-            if alike := [known for known in self.known if known.casefold() == key.casefold()]:
-                warnings.warn(f"labels {alike[0]!r} and {key!r} are two classes", stacklevel=1)
-            self.known[key] = label if isinstance(label, int | float) else str(label)
-        return self.known[key]
+    def read(self, array: pa.Array) -> list[Any]:
+        different, places = columns.distinct(array)
+        return [*map([*map(self._label, different)].__getitem__, places.tolist())]
 
-    def follow(self, label: Hashable) -> None:
-        key, counts = _key(label), self.past["counts"]
-        counts[key] = counts.get(key, 0) + 1
-        self.past.update(rows=self.past["rows"] + 1, last=key)
+    def _label(self, cell: Any) -> Hashable:
+        if cells.is_missing(cell) or level(cell) in self.missing:
+            return None
+        if (key := spelling(cell)) in self.known:
+            return self.known[key]
+        if key not in self.exact:
+            if key.casefold() in NO_LABEL:
+                return None
+            if (alike := self.alike.get(cells.folded(key))) and len(key) > 1:
+                if alike not in self.exact:
+                    problem = f"label {key!r} is taken for {alike!r}"
+                    warnings.warn(f"{problem}, unless you pass {flag('label', key)}", stacklevel=1)
+                    return self.known[alike]
+            elif alike:  # letters may well be the classes
+                warnings.warn(f"labels {alike!r} and {key!r} are two classes", stacklevel=1)
+        self.alike.setdefault(cells.folded(key), key)
+        return self.known.setdefault(
+            key, cell if isinstance(cell, int | float) else str(cell).strip()
+        )
+
+    def check_gaps(self, left_out: Counter[Any], rows: int) -> None:
+        """It raises if a word that was taken for a missing label may be a class."""
+        are_words = any(cells.plain_number("", str(label)) is None for label in self.known)
+        for cell, count in left_out.items() if are_words else ():
+            is_a_word = isinstance(cell, str) and cell.strip() and level(cell) not in self.missing
+            if is_a_word and (cell.strip() == "NA" or count > USUAL_GAPS * rows):
+                raise ValueError(
+                    f"the target is {cell!r} in {count:,} of {rows:,} rows. If that is a class, "
+                    f"pass {flag('label', cell)}. If it means none, pass {flag('missing', cell)}"
+                )
+
+    def follow(self, y: list[Any]) -> None:
+        counts = self.past["counts"]
+        for label, count in Counter(y).items():
+            counts[spelling(label)] = counts.get(spelling(label), 0) + count
+        self.past.update(rows=self.past["rows"] + len(y), last=spelling(y[-1]))
 
     @property
     def guesses(self) -> dict[str, Hashable]:
@@ -84,31 +123,24 @@ class LabelColumn:
 
     @property
     def description(self) -> str:
-        return listed([*self.known.values()])
+        return listed(self.known.values())
 
 
 class NumberColumn:
     description = "numbers"
 
-    def __init__(self, with_point: Callable[[Any], Any], past: dict[str, Any] | None) -> None:
-        self._with_point = with_point
+    def __init__(self, reading: Reading, past: dict[str, Any] | None) -> None:
+        self.reading = reading
         self.past: dict[str, Any] = past or {"rows": 0, "sum": 0.0, "last": None}
 
-    def read(self, cell: Any) -> float:
-        return vectors.read_number(self._with_point(cell))
+    def read(self, array: pa.Array) -> list[Any]:
+        numbers = columns.values("", array, self.reading)
+        return [None if np.isnan(each) else each for each in numbers.tolist()]
 
-    def follow(self, number: float) -> None:
-        self.past.update(rows=self.past["rows"] + 1, sum=self.past["sum"] + number, last=number)
+    def follow(self, y: list[Any]) -> None:
+        self.past.update(rows=self.past["rows"] + len(y), sum=sum(y, self.past["sum"]), last=y[-1])
 
     @property
     def guesses(self) -> dict[str, float]:
         mean = self.past["sum"] / self.past["rows"]
         return {"the mean": mean, "the last value": self.past["last"]}
-
-
-def _key(label: Any) -> str:
-    """Without what programs change as they write it."""
-    text = unicodedata.normalize("NFC", str(label)).strip()
-    if text.casefold() in ("true", "false"):
-        return text.casefold()
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)

@@ -1,4 +1,4 @@
-"""Answers to a file, a batch at a time."""
+"""Answers to a file, a few rows at a time."""
 
 import csv
 import io
@@ -8,34 +8,32 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, Any, BinaryIO
 
-from streamvcl._cli.reading import connect
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
 from streamvcl._features.cells import PLAIN_NUMBER
 from streamvcl._shared.atomic import check_writable, write_atomically
 
-Batch = dict[str, list[Any]]  # by column
-FORMULA = ("=", "+", "-", "@")
-QUOTE = '"'
-TYPES = {
-    frozenset([bool]): "BOOLEAN",
-    frozenset([int]): "BIGINT",
-    frozenset([float]): "DOUBLE",
-    frozenset([int, float]): "DOUBLE",
-}
+TYPED = (".jsonl", ".parquet")
+FORMULA = r"^\s*[=+\-@]\s*\S"
 
 
-def write(batches: Iterable[Batch], out: Path | None) -> None:
+def write(tables: Iterable[pa.Table], out: Path | None) -> None:
     """In the format that its name ends in. Without a name it is a CSV on standard output."""
     if out is None:
-        return _delimited(",", batches, sys.stdout.buffer)
+        return _delimited(",", tables, sys.stdout.buffer)
     if (writer := WRITERS.get(out.suffix.lower())) is None:
         raise ValueError(f"--out must end in one of {', '.join(WRITERS)}, not {out.name!r}")
     check_writable(out)
-    with TemporaryFile() as staged:  # the batches come once, and a write may be repeated
-        writer(batches, staged)
+    # The tables come once, and a write may be repeated.
+    with TemporaryFile(dir=out.resolve().parent) as staged:
+        writer(iter(tables), staged)
         return write_atomically(out, partial(_copy, staged))
 
 
@@ -44,50 +42,56 @@ def _copy(source: IO[bytes], file: BinaryIO) -> None:
     shutil.copyfileobj(source, file)
 
 
-def _delimited(separator: str, batches: Iterable[Batch], file: BinaryIO) -> None:
-    for number, batch in enumerate(batches):
-        lines = [[*batch]] * (not number) + [*map(list, zip(*batch.values(), strict=True))]
-        text = io.StringIO()
-        csv.writer(text, delimiter=separator).writerows(map(_as_text, line) for line in lines)
-        file.write(text.getvalue().encode())
-
-
-def _as_text(cell: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running it. A number such as -1 needs none."""
-    text = cell.strip() if isinstance(cell, str) else ""
-    is_formula = len(text) > 1 and text.startswith(FORMULA) and not PLAIN_NUMBER.fullmatch(text)
-    return f"'{cell}" if is_formula else cell
-
-
-def _json_lines(batches: Iterable[Batch], file: BinaryIO) -> None:
-    for batch in batches:
-        for line in zip(*batch.values(), strict=True):
-            cells = (None if isinstance(c, float) and not math.isfinite(c) else c for c in line)
-            row = dict(zip(batch, cells, strict=True))
-            file.write(json.dumps(row, ensure_ascii=False, default=str).encode() + b"\n")
-
-
-def _parquet(batches: Iterable[Batch], file: BinaryIO) -> None:
-    """By way of JSON Lines, since a column's type is known only after its last row."""
-    seen: dict[str, set[type]] = {}
-
-    def numbered() -> Iterator[Batch]:
-        for batch in batches:
-            for name, cells in batch.items():
-                seen.setdefault(name, set()).update(type(c) for c in cells if c is not None)
-            yield {f"c{place}": cells for place, cells in enumerate(batch.values())}
-
-    with TemporaryDirectory() as folder, connect() as connection:
-        lines, table = Path(folder, "lines.jsonl"), Path(folder, "table.parquet")
-        with open(lines, "wb") as staged:
-            _json_lines(numbered(), staged)
-        types = {f"c{i}": TYPES.get(frozenset(t), "VARCHAR") for i, t in enumerate(seen.values())}
-        names = ", ".join(
-            f'c{i} AS "{name.replace(QUOTE, 2 * QUOTE)}"' for i, name in enumerate(seen)
+def _delimited(separator: str, tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    for number, table in enumerate(tables):
+        if not number:
+            header, names = io.StringIO(), _as_text(pa.chunked_array([table.column_names]))
+            csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names.to_pylist())
+            file.write(header.getvalue().encode())
+        table, lines = pa.table([*map(_as_text, table.columns)], table.column_names), io.BytesIO()
+        texts = (each for each in table.columns if pa.types.is_string(each.type))
+        needs_quotes = any(
+            pc.any(pc.match_substring_regex(each, f'[{separator}"\r\n]')).as_py() for each in texts
         )
-        connection.read_json(str(lines), columns=types).select(names).write_parquet(str(table))
-        with open(table, "rb") as written:
-            _copy(written, file)
+        style = "needed" if needs_quotes else "none"  # Arrow's first quotes every text
+        options = pa.csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style=style
+        )
+        pa.csv.write_csv(table, lines, options)
+        file.write(lines.getvalue())
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """An apostrophe keeps a spreadsheet from running it. A number such as -1 needs none."""
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return column
+    if not pa.types.is_string(column.type):
+        column = pa.chunked_array(
+            [[c if c is None else str(c) for c in column.to_pylist()]], pa.string()
+        )
+    is_formula = pc.match_substring_regex(column, FORMULA)
+    if not pc.any(is_formula).as_py():
+        return column
+    is_a_number = pc.match_substring_regex(column, rf"^\s*({PLAIN_NUMBER.pattern})\s*$")
+    quoted = pc.binary_join_element_wise("'", column, "")
+    return pc.if_else(pc.and_not(is_formula, is_a_number), quoted, column)
+
+
+def _json_lines(tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    for row in chain.from_iterable(table.to_pylist() for table in tables):
+        row = {
+            k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()
+        }
+        file.write(json.dumps(row, ensure_ascii=False, default=str).encode() + b"\n")
+
+
+def _parquet(tables: Iterator[pa.Table], file: BinaryIO) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    first = next(tables)
+    with ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
 WRITERS: dict[str, Any] = {

@@ -18,6 +18,7 @@ from streamvcl._estimators.status import Status
 from streamvcl._features import augmentation, tables, vectors
 from streamvcl._features.backbone import Backbone
 from streamvcl._features.columns import Columns
+from streamvcl._features.inference import ColumnTypes
 from streamvcl._features.reader import Reader, Schema, T
 from streamvcl._shared.copies import packed, unpacked
 from streamvcl._shared.devices import can_compute
@@ -51,14 +52,16 @@ class ContinualEstimator(base.Estimator, Generic[T]):
     augment: augmentation.Transform | None
     chunk_size: int | None
     categorical: list[Hashable] | None
+    text: list[Hashable] | None
     device: str | torch.device
     seed: int | None
 
     def __init__(self, targets: T, **arguments: Any) -> None:
         if arguments["network"] == ():
             arguments["network"] = []  # an empty tuple crashes River's clone
-        if isinstance(names := arguments["categorical"], Iterable) and not isinstance(names, str):
-            arguments["categorical"] = vectors.read_classes(names)
+        for each in ("categorical", "text"):
+            if isinstance(names := arguments[each], Iterable) and not isinstance(names, str):
+                arguments[each] = vectors.read_classes(names)
         for name, value in arguments.items():
             setattr(self, name, value)  # where River's clone and repr look for them
         settings = Settings.of(arguments, self._PROBLEM.solver)
@@ -67,9 +70,9 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             settings = convnet_defaults.applied(settings, module, arguments["solver"] is not None)
         self._checked_settings = settings
         self._notes: dict[str, Any] = {}
-        columns = Columns.declaring(settings.categorical or ())
+        types = ColumnTypes.declaring(settings.categorical or (), settings.text or ())
         backbone = Backbone(frozen) if frozen else None
-        self._reader = Reader(columns, targets, module, backbone=backbone)
+        self._reader = Reader(Columns(), targets, module, backbone=backbone, types=types)
         state = State(short_term=self._PROBLEM.short_term)
         learner = assembly.learner(self._PROBLEM, settings, module, self._reader)
         options = assembly.options(self._PROBLEM, settings)
@@ -138,7 +141,9 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         """The `Predictive` of a few rows at a time, with their tasks."""
         reader, tasks = self._reader, vectors.read_tasks(task, len(table.values))
         reader.check_tasks(tasks)
-        x, targets = reader.columns.to_predict(table, reader.is_fixed), reader.targets
+        x, targets = reader.to_predict(table), reader.targets
+        if len(x) > 1 and reader.types.known and (snapshot := self._engine.answering):
+            reader.warn_of_unseen(snapshot.unseen(x))
         for start in range(0, len(x) or 1, ROWS_AT_ONCE):
             part = x[start : start + ROWS_AT_ONCE]
             own = [None] * len(part) if tasks is None else tasks[start : start + ROWS_AT_ONCE]

@@ -49,6 +49,8 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
         Labels known in advance, in the order of a module's outputs. Others may still arrive.
     categorical
         Features whose numbers are codes, not quantities. Strings need no mention.
+    text
+        Columns of free text, where their first values leave that open, as short or few texts do.
     solver
         The effort spent on each chunk: a `Solver`, or a `PaperSolver` for the paper's protocol.
     samples
@@ -95,6 +97,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
         replay: int | RecentChunks = 2000,
         classes: Iterable[Hashable] | None = None,
         categorical: Sequence[Hashable] | None = None,
+        text: Sequence[Hashable] | None = None,
         solver: Solver | PaperSolver | None = None,
         samples: int | None = None,
         short_term: bool = False,
@@ -115,6 +118,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
             chunk_size=chunk_size,
             replay=replay,
             categorical=categorical,
+            text=text,
             solver=solver,
             samples=samples,
             short_term=short_term,
@@ -140,7 +144,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
         reader = self._reader
         table, labels = reader.read_row(x), reader.targets
         if task is None and not (labels.heads.tasks or labels.hidden):  # most calls, in short
-            row = reader.columns.to_predict(table, reader.is_fixed)
+            row = reader.to_predict(table)
             if answer := self._engine.predict(row, labels.outputs, True):
                 return dict(zip(labels.positions, answer.mean()[0].tolist(), strict=True))
         return dict(zip(labels.shown, self._mean(table, task, True)[0].tolist(), strict=True))

@@ -1,14 +1,23 @@
 """What the commands need of either estimator, beyond its public names."""
 
-from typing import Any
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from streamvcl._estimators import stored
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.regressor import ContinualRegressor
+from streamvcl._features.readings import Reading
+from streamvcl._shared import matrices
 from streamvcl._shared.atomic import FilePath
+from streamvcl._shared.matrices import Matrix, Sparse
+from streamvcl._shared.rows import Kind, Rows
 from streamvcl._storage import files
+from streamvcl._stream.chunks import Pending
+from streamvcl._stream.engine import Engine
 
 Model = ContinualClassifier | ContinualRegressor
 
@@ -25,6 +34,58 @@ def load(path: FilePath) -> Model:
 def notes(model: Model) -> dict[str, Any]:
     """Plain values that are saved with it: what the command line remembers of its files."""
     return model._notes
+
+
+def readings(model: Model) -> dict[Hashable, Reading]:
+    """Of the columns that it has had or was told of."""
+    return dict(model._reader.types.declared) | model._reader.readings
+
+
+def settle(model: Model, decided: dict[Hashable, Reading]) -> None:
+    model._reader.types = model._reader.types.settling(decided)
+
+
+def flushed(model: Model) -> Model:
+    """One to predict with, which has learned the pending rows. It shares all that it can."""
+    twin, engine = object.__new__(type(model)), model._engine
+    own = Engine(engine.options, engine.learner, engine.state, Pending(engine.pending.blocks))
+    vars(twin).update(vars(model), _reader=model._reader.frozen(), _engine=own)
+    twin.flush()
+    return twin
+
+
+def predictives(model: Model, X: Any) -> Iterator[Any]:
+    """The distribution of a few rows at a time, from which all answers follow."""
+    return (answer for answer, _ in model._predict(model._reader.read_rows(X), None, False))
+
+
+class Seen(NamedTuple):
+    """Rows as a network sees them."""
+
+    answers: np.ndarray  # probabilities, or expected targets
+    hidden: np.ndarray  # the last hidden layer, without their dates, which are always new
+
+
+def beside_kept(model: Model, X: Any) -> tuple[Seen, Seen, Rows] | None:
+    """These rows, and those that it keeps, weighted as in the stream. None, if it keeps none."""
+    snapshot, reader = model._engine.state.snapshot, model._reader
+    if reader.targets.heads.tasks or not (kept := getattr(snapshot, "held", None)):
+        return None
+    is_a_time = np.array(reader.columns.kinds) == Kind.TIME
+
+    def seen(x: Matrix, own: Rows | None) -> Seen:
+        outputs = snapshot.sampled(*snapshot.encoder.read(x, own))
+        rows, slots, values = matrices.cells(x)
+        timeless = Sparse.of_cells(rows, slots, np.where(is_a_time[slots], np.nan, values), x.shape)
+        return Seen(
+            snapshot.likelihood.predictive(outputs, reader.outputs).mean(),
+            snapshot.with_hidden(snapshot.encoder.read(timeless, own)[0])[0],
+        )
+
+    counts, totals = np.bincount(kept.output), model._engine.learner.totals(snapshot)
+    weights = (counts if totals is None else totals)[kept.output] / counts[kept.output]
+    given = reader.to_predict(reader.read_rows(X))
+    return seen(given, None), seen(kept.x, kept), replace(kept, w=weights)
 
 
 def parts_in_use(model: Model) -> dict[str, Any]:

@@ -45,6 +45,8 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
         The most past rows ever held outside the chunk being filled, or a `RecentChunks` policy.
     categorical
         Features whose numbers are codes, not quantities. Strings need no mention.
+    text
+        Columns of free text, where their first values leave that open, as short or few texts do.
     solver
         The effort spent on each chunk. The default takes more steps than `Solver()`.
     samples
@@ -92,6 +94,7 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
         chunk_size: int | None = None,
         replay: int | RecentChunks = 2000,
         categorical: Sequence[Hashable] | None = None,
+        text: Sequence[Hashable] | None = None,
         solver: Solver | PaperSolver | None = None,
         samples: int | None = None,
         short_term: bool = False,
@@ -110,6 +113,7 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
             chunk_size=chunk_size,
             replay=replay,
             categorical=categorical,
+            text=text,
             solver=solver,
             samples=samples,
             short_term=short_term,

@@ -59,6 +59,7 @@ class Settings(Config):
         description="an integer from 0 up or a streamvcl.RecentChunks"
     )
     categorical: Names | None = Field(description="a list of feature names or None")
+    text: Names | None = Field(description="a list of feature names or None")
     solver: InstanceOf[Solver] | InstanceOf[PaperSolver] = Field(
         description="a streamvcl.Solver or PaperSolver"
     )
@@ -84,7 +85,7 @@ class Settings(Config):
 
     def changed(self, names: list[str], new: Self) -> Self:
         """With these settings of `new`, if what has been learned can go on under them."""
-        fixed = {"network", "backbone", "method", "classes", "categorical"}
+        fixed = {"network", "backbone", "method", "classes", "categorical", "text"}
         if self.is_exact:
             fixed.add("seed")  # it draws the features
         if isinstance(self.replay, RecentChunks) or isinstance(new.replay, RecentChunks):
@@ -184,11 +185,15 @@ class Settings(Config):
         default = info.context if isinstance(info.context, kinds) else kinds[0]()
         return default if solver is None else solver
 
-    @field_validator("categorical")
+    @field_validator("categorical", "text")
     @classmethod
     def _needs_the_built_in_network(cls, names: Any, info: ValidationInfo) -> Any:
-        if names and any(isinstance(info.data.get(n), nn.Module) for n in ("network", "backbone")):
-            raise ValueError("categorical needs the built-in network: a module reads rows as given")
+        if names and isinstance(info.data.get("network"), nn.Module):
+            raise ValueError(
+                f"{info.field_name} needs the built-in network: a module reads rows as given"
+            )
+        if both := [name for name in names or () if name in (info.data.get("categorical") or ())]:
+            raise ValueError(f"{both[0]!r} is in both categorical and text")
         return names
 
     @field_validator("augment")

@@ -5,6 +5,7 @@ import numbers
 import pickle
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import narwhals as nw
@@ -16,6 +17,7 @@ from streamvcl._features import tables
 from streamvcl._features.cells import is_missing
 from streamvcl._features.columns import Columns
 from streamvcl._features.tables import Table
+from streamvcl._features.words import NORM
 from streamvcl._shared.copies import packed, private_copy
 from streamvcl._shared.devices import (
     Embedding,
@@ -77,7 +79,14 @@ class FrozenModule:
                 making_tensors_on(self.device),
                 checking_ids(self.module),
             ):
-                output = self.module(first) if len(given) == 1 else self.module(**given)
+                call: Any = self.module
+                if (
+                    isinstance(first, list)
+                    and hasattr(call, "tokenizer")
+                    and hasattr(call, "encode")
+                ):
+                    call = partial(call.encode, convert_to_tensor=True)  # a SentenceTransformer
+                output = call(first) if len(given) == 1 else call(**given)
         except (RuntimeError, ValueError, TypeError, IndexError, AttributeError) as error:
             rows = f"type {type(first[0]).__name__}, unless they are tokenized or made tensors"
             if isinstance(first, Tensor):
@@ -106,7 +115,11 @@ class Backbone:
     """`is_settled` says whether rows have been learned, and so have fixed the inputs' names."""
 
     def __init__(
-        self, frozen: FrozenModule | None, digest: str | None = None, columns: Columns | None = None
+        self,
+        frozen: FrozenModule | None,
+        digest: str | None = None,
+        columns: Columns | None = None,
+        is_for_texts: bool = False,
     ) -> None:
         if frozen is None:
             raise ValueError("the model was built on a backbone: pass it again as backbone")
@@ -115,6 +128,13 @@ class Backbone:
                 "backbone has other weights than the one that the model was saved with"
             )
         self.frozen, self.digest, self.columns = frozen, frozen.digest, columns
+        self.is_for_texts = is_for_texts  # of a table, whose other columns pass it by
+
+    def embedded(self, texts: list[str], to_learn: bool) -> np.ndarray:
+        """All at one length, so that an encoder's scale does not weigh against other columns."""
+        parts = self.frozen.features({"": texts}, len(texts), to_learn)
+        features = np.concatenate(parts) if parts else np.zeros((0, 0), np.float32)
+        return features * (NORM / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-30))
 
     def is_row(self, X: Any) -> bool:
         """A text, or a dict of numbers, of texts or of one text's tokens."""
@@ -124,7 +144,9 @@ class Backbone:
         return all(isinstance(item, numbers.Integral) for array in arrays for item in array)
 
     def include(self, other: Self, is_settled: bool) -> None:
-        ours = self.columns if is_settled else None
+        if is_settled and self.is_for_texts != other.is_for_texts:
+            raise ValueError("one's backbone reads whole rows, and another's a table's texts")
+        ours, self.is_for_texts = self.columns if is_settled else None, other.is_for_texts
         if ours and other.columns and ours.names != other.columns.names:
             raise ValueError("their backbones were given columns of different names")
         self.columns = ours or other.columns
@@ -157,7 +179,18 @@ class Backbone:
             columns = Columns()
             columns.add(columns.changes(table, is_fixed=True), None)
             self.columns = None if is_settled else columns
+        table = tables.only_numbers(table, columns)
         return np.nan_to_num(dense(columns.to_predict(table, is_fixed=True)))
+
+
+def is_a_mixed_table(X: Any) -> bool:
+    """Several named columns, not all of numbers."""
+    if (frame := tables.as_frame(X)) is not None:
+        return len(frame.columns) > 1 and bool(tables.read_rows(X).odd)
+    are_dicts = isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
+    return bool(
+        are_dicts and len(X[0]) > 1 and _are_numbers([*X[0].values()]) and tables.read_rows(X).odd
+    )
 
 
 def _is_array(value: Any) -> bool:

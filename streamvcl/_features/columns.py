@@ -4,18 +4,15 @@ import math
 import numbers
 import re
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamvcl._features import cells, kinds
-from streamvcl._features.kinds import LEVELS, NUMBERS, Reading
 from streamvcl._features.tables import Table
 from streamvcl._shared import matrices
-from streamvcl._shared.errors import InputError, Remedy
 from streamvcl._shared.matrices import Matrix, Sparse
-from streamvcl._shared.rows import Kind
+from streamvcl._shared.rows import Kind, Part
 
 MAX_FEATURES = 100_000
 
@@ -33,7 +30,7 @@ class Changes(NamedTuple):
     """What learning some rows would add."""
 
     names: list[Hashable]
-    readings: dict[Hashable, Reading]
+    kinds: Mapping[Hashable, Kind] = {}  # of those that are neither numbers nor parts of texts
     is_past_limit: bool = False
 
 
@@ -48,38 +45,36 @@ class Columns:
         self,
         names: Iterable[Hashable] = (),
         row_shape: tuple[int, ...] | None = None,
-        readings: Iterable[tuple[Hashable, int, float | None]] = (),
+        unusual: Iterable[tuple[Hashable, int]] = (),
         dtype: str = "float32",
     ) -> None:
         self.dtype = dtype  # of the first rows
         self.slots: dict[Hashable, int] = {}
         self.names: list[Hashable] = []  # of each slot
         self.kinds: list[Kind] = []  # likewise
-        self._readings: dict[Hashable, Reading] = {}  # of those that are not numbers
-        self._strict: set[Hashable] = set()  # those in which a number is out of place
         self._placed: tuple[object, Placement] | None = None
         self._has_warned = False
-        stored = {name: Reading(Kind(kind), word) for name, kind, word in readings}
-        self.add(Changes(list(names), stored), row_shape)
-
-    @classmethod
-    def declaring(cls, categorical: Iterable[Hashable]) -> Self:
-        return cls(readings=[(name, Kind.CATEGORY, None) for name in categorical])
+        self.add(Changes(list(names), {name: Kind(kind) for name, kind in unusual}), row_shape)
 
     @property
-    def readings(self) -> list[tuple[Hashable, int, float | None]]:
-        by_slot = sorted(self._readings, key=lambda name: self.slots.get(name, -1))
-        return [(n, int(self._readings[n].kind), self._readings[n].only_word) for n in by_slot]
+    def unusual(self) -> list[tuple[Hashable, int]]:
+        """The categories and the times."""
+        kinds = zip(self.names[: self.width], self.kinds, strict=False)
+        return [(name, int(kind)) for name, kind in kinds if kind in (Kind.CATEGORY, Kind.TIME)]
+
+    def __contains__(self, name: object) -> bool:
+        return self.slots.get(name, self.width) < self.width
+
+    def kind_of(self, name: Hashable) -> Kind | None:
+        return self.kinds[self.slots[name]] if name in self else None
 
     def add(self, changes: Changes, row_shape: tuple[int, ...] | None) -> None:
         self.row_shape = row_shape  # of the first array, or a module's rows
-        if changes.readings:
-            self._readings = self._readings | changes.readings
-            self._strict = {name for name, each in self._readings.items() if each != LEVELS}
         for name in changes.names:
+            is_a_term = isinstance(name, Part) and isinstance(name.part, int)
+            self.kinds.append(changes.kinds.get(name, Kind.TEXT if is_a_term else Kind.NUMBER))
             self.slots[name] = len(self.slots)
             self.names.append(name)
-            self.kinds.append(self._readings.get(name, NUMBERS).kind)
         self.width = len(self.slots)
         if changes.is_past_limit and not self._has_warned:
             self._has_warned = True
@@ -90,28 +85,20 @@ class Columns:
             )
 
     def include(self, other: Self) -> None:
-        """Add another model's columns, or raise if the two read one differently."""
+        """Add another model's features."""
         shapes = [shape for shape in (self.row_shape, other.row_shape) if shape]
         if len({*map(math.prod, shapes)}) > 1:
             raise ValueError(
                 f"they learned from arrays with rows of shapes {shapes[0]} and {shapes[1]}"
             )
-        readings = dict(other._readings)
-        for name in (self.slots | self._readings).keys() & (other.slots | other._readings):
-            ours, theirs = (each._readings.get(name, NUMBERS) for each in (self, other))
-            if ours.kind != theirs.kind:
-                raise InputError(
-                    f"feature {name!r} is a {ours.kind.name.lower()} in one and a "
-                    f"{theirs.kind.name.lower()} in another",
-                    Remedy.CATEGORICAL,
-                    column=name,
-                )
-            if ours != theirs:  # each has had one word, or one has had more
-                readings[name] = LEVELS
-        names = [name for name in other.names if name not in self.slots]
+        kinds = dict(zip(other.names, other.kinds, strict=True))
+        for name, kind in [*kinds.items()]:
+            if self.kind_of(name) not in (None, kind):  # one began as another type
+                kinds[Part(name, kind.name)] = kinds.pop(name)
+        names = [name for name in kinds if name not in self.slots]
         if len(self.slots) + len(names) > MAX_FEATURES:
             raise ValueError(f"together they pass the limit of {MAX_FEATURES:,} features")
-        self.add(Changes(names, readings), self.row_shape or other.row_shape)
+        self.add(Changes(names, kinds), self.row_shape or other.row_shape)
 
     def as_presented(self, slots: int) -> tuple[np.ndarray, tuple[int, ...]]:
         """How the first `slots` lie in a user's row: each cell's slot or -1, and the row's shape.
@@ -127,8 +114,6 @@ class Columns:
 
     def to_predict(self, table: Table, is_fixed: bool) -> Matrix:
         """Rows to predict from. Unknown features are dropped."""
-        if table.forms or self._strict:
-            self._read(table, (), is_fixed)
         if table.row_shape or self.row_shape:
             self._check_shape(table, is_fixed)
         is_batch = len(table.values) > 1  # one row may well have only new words
@@ -136,11 +121,10 @@ class Columns:
             warnings.warn(mismatch, stacklevel=6)
         return self.arrange(table)
 
-    def is_routine(self, table: Table, is_fixed: bool) -> bool:
+    def is_routine(self, table: Table) -> bool:
         """Most calls: a dict with nothing new in it."""
-        if table.row_shape or len(table.values) > 1 or len(self._placement(table.names).unknown):
-            return False
-        return not (table.forms or self._strict) or not self._read(table, (), is_fixed)
+        is_a_row = not table.row_shape and len(table.values) == 1
+        return is_a_row and not len(self._placement(table.names).unknown)
 
     def arrange(self, table: Table) -> Matrix:
         """A copy of the values, with a column for each slot."""
@@ -176,9 +160,7 @@ class Columns:
         is_an_image = table.row_shape and not isinstance(table.values, Sparse)
         if len(names) > room and (is_fixed or is_an_image):
             raise ValueError(f"X has rows of more than the limit of {MAX_FEATURES:,} features")
-        return Changes(
-            names[:room], self._read(table, {*names[:room]}, is_fixed), len(names) > room
-        )
+        return Changes(names[:room], table.kinds, len(names) > room)
 
     def _arrivals(self, table: Table) -> list[Hashable]:
         """The new features, in the order of their first values."""
@@ -197,28 +179,6 @@ class Columns:
         first_rows = dict(zip(map(table.names.__getitem__, columns), rows.tolist(), strict=True))
         new = [name for name in first_rows if name not in self.slots]
         return sorted(new, key=lambda name: (first_rows[name], _natural_order(name)))
-
-    def _read(
-        self, table: Table, new: Iterable[Hashable], is_fixed: bool
-    ) -> dict[Hashable, Reading]:
-        """The readings that these rows change. It raises at a value that does not fit."""
-        forms, changed = table.forms, {}
-        if self._strict:
-            forms = {name: cells.NUMBER for name in self._strict if name in table.names} | forms
-        for name, form in forms.items():
-            if not (has_slot := self.slots.get(name, self.width) < self.width) and name not in new:
-                continue
-            known = self._readings.get(name, NUMBERS if is_fixed or has_slot else None)
-            if known == LEVELS or (known and not form & ~known.takes):
-                continue
-            if is_fixed:
-                kinds.check_numbers(name, table.written(name))
-                continue
-            first = known or (LEVELS if form & cells.CODED else None)
-            reading = kinds.after(first, name, table.written(name))
-            if reading and reading not in (known, NUMBERS):
-                changed[name] = reading
-        return changed
 
     def _placement(self, names: Sequence[Hashable]) -> Placement:
         """Remembered, since one call's columns are nearly always the next one's."""
@@ -262,9 +222,11 @@ class Columns:
 
 
 def _natural_order(name: Hashable) -> tuple[int, object, str]:
-    """Numbers first, then text with "x2" before "x10"."""
+    """Numbers first, then text with "x2" before "x10", then the parts of columns."""
     if isinstance(name, numbers.Real):
         return 0, name, ""
+    if isinstance(name, Part):
+        return 2, [str(name.column), str(name.part)], ""
     pieces = re.split(r"(\d+)", str(name))
     key = [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
     return 1, key, f"{name} {isinstance(name, str)}"

@@ -4,6 +4,8 @@ With a module, labels that are numbers of its outputs keep those. The outputs be
 held by spare labels, which no row has had. Only a trained module answers for those.
 """
 
+import re
+import unicodedata
 import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Self
@@ -11,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from streamvcl._features import vectors
+from streamvcl._features.cells import BOOLS
 from streamvcl._features.heads import MAX_OUTPUTS, Heads
 from streamvcl._shared.errors import InputError, InputWarning, Remedy
 from streamvcl._shared.rows import OutputCapacity
@@ -71,6 +74,7 @@ class Labels:
             return self._numbered(values, capacity, self.spare or []), None
         new = [label for label in dict.fromkeys(values) if label not in positions]
         self._check_classes(new, capacity)
+        self._check_spellings(new)
         if capacity and tasks is None and self.heads.declared < capacity.outputs:
             self._warn_if_trained(capacity, [*positions, *new][0])
         positions = self._with(new) if new else positions
@@ -146,6 +150,18 @@ class Labels:
     def _with(self, new: Sequence[Hashable]) -> dict[Hashable, int]:
         return self.positions | {label: i for i, label in enumerate(new, len(self.positions))}
 
+    def _check_spellings(self, new: Sequence[Hashable]) -> None:
+        """To join "1" and 1 would answer one of their senders with labels that it never uses."""
+        spelled = {spelling(label): label for label in self.positions} if new else {}
+        for label in new:
+            known = spelled.setdefault(spelling(label), label)
+            if isinstance(known, str) != isinstance(label, str):
+                raise InputError(
+                    f"label {label!r} would be another class than {known!r}, which is spelled "
+                    f"alike. Pass {known!r}",
+                    value=label,
+                )
+
     def _check_capacity(self, classes: Sequence[Hashable], capacity: OutputCapacity | None) -> None:
         if capacity and len(classes) > capacity.outputs:
             raise ValueError(
@@ -170,6 +186,14 @@ class Labels:
                 Remedy.REGRESSOR,
                 value=new[-1],
             )
+
+
+def spelling(label: Hashable) -> str:
+    """Without what programs change as they write it."""
+    text = unicodedata.normalize("NFC", str(label)).strip()
+    if text.casefold() in BOOLS:
+        return f"{BOOLS[text.casefold()]:.0f}"
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
 def _is_fractional(label: Hashable) -> bool:

@@ -1,19 +1,27 @@
 """Tables and targets to encoded rows. A refused batch registers nothing."""
 
 import copy
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from streamvcl._features import tables
-from streamvcl._features.backbone import Backbone
+from streamvcl._features import tables, words
+from streamvcl._features.attendance import Attendance
+from streamvcl._features.backbone import Backbone, is_a_mixed_table
 from streamvcl._features.columns import Columns
 from streamvcl._features.heads import Heads
+from streamvcl._features.inference import ColumnTypes, Revisions
+from streamvcl._features.parsing import TextEncoder, parsed
+from streamvcl._features.readings import NUMBERS, Reading
 from streamvcl._features.screening import Module, screened
 from streamvcl._features.tables import Table
-from streamvcl._shared.rows import OutputCapacity, Rows
+from streamvcl._shared.errors import InputWarning
+from streamvcl._shared.matrices import Matrix
+from streamvcl._shared.rows import Kind, OutputCapacity, Part, Rows, column_of
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,7 @@ class Schema:
     Attributes
     ----------
     columns
-        "number", "category" or "time", for each column that has had a value.
+        "number", "category", "time" or "text", for each column that has had a value.
     target
         "class" or "number".
 
@@ -73,7 +81,10 @@ class Reader(Generic[T]):
         module: Module | None,
         has_rows: bool = False,
         backbone: Backbone | None = None,
+        types: ColumnTypes | None = None,
+        attendance: Attendance | None = None,
     ) -> None:
+        self.types, self.attendance = types or ColumnTypes(), attendance or Attendance()
         self.columns, self.targets, self.has_rows = columns, targets, has_rows
         self.module, self.is_fixed, self.backbone = module, module is not None, backbone
 
@@ -85,10 +96,23 @@ class Reader(Generic[T]):
         return twin
 
     @property
+    def readings(self) -> dict[Hashable, Reading]:
+        """Of the user's columns that have had a value."""
+        columns = self.columns
+        if self.backbone and not self.backbone.is_for_texts:
+            columns = self.backbone.columns or Columns()
+        names = columns.names[: columns.width * self.has_rows]
+        return {n: self.types.known.get(n, NUMBERS) for n in names if not isinstance(n, Part)}
+
+    @property
     def schema(self) -> Schema:
-        columns = (self.backbone.columns or Columns()) if self.backbone else self.columns
-        known = zip(columns.names[: columns.width * self.has_rows], columns.kinds, strict=False)
-        return Schema({name: kind.name.lower() for name, kind in known}, self.targets.KIND)
+        kinds = {name: Kind(reading.kind).name.lower() for name, reading in self.readings.items()}
+        return Schema(kinds, self.targets.KIND)
+
+    @property
+    def _is_for_rows(self) -> bool:
+        """Whether a backbone reads whole rows, and not just a table's texts."""
+        return self.backbone is not None and not self.backbone.is_for_texts
 
     @property
     def outputs(self) -> int:
@@ -96,12 +120,16 @@ class Reader(Generic[T]):
         return self.targets.outputs + bool(self.targets.heads.tasks)
 
     def read_row(self, x: Any, to_learn: bool = False) -> Table:
-        return self.read_rows([x], to_learn) if self.backbone else tables.read_row(x)
+        if self.backbone:
+            return self.read_rows([x], to_learn)
+        return self.attendance.matched(tables.read_row(x), self.columns)
 
     def read_rows(self, X: Any, to_learn: bool = False) -> Table:
-        if self.backbone:
+        if self.backbone and not self.has_rows:
+            self.backbone.is_for_texts = bool(self.types.declared) or is_a_mixed_table(X)
+        if self.backbone and not self.backbone.is_for_texts:
             return self.backbone.read(X, self.has_rows, to_learn)
-        return tables.read_rows(X)
+        return self.attendance.matched(tables.read_rows(X), self.columns)
 
     def read_either(self, X: Any) -> Table:
         return self.read_row(X) if self.is_row(X) else self.read_rows(X)
@@ -117,6 +145,8 @@ class Reader(Generic[T]):
             )
         if self.backbone and other.backbone:
             self.backbone.include(other.backbone, self.has_rows)
+        self.types = self.types.including(other.types, self.columns, other.columns)
+        self.attendance = Attendance(rows=max(self.attendance.rows, other.attendance.rows, 1))
         self.columns.include(other.columns)
         self.has_rows = True
         return self.targets.include(other.targets)
@@ -127,24 +157,54 @@ class Reader(Generic[T]):
         """For a module, the rows must be `usable`."""
         self.check_tasks(tasks)
         columns, capacity = self.columns, self.module.capacity if self.module else None
-        if self.has_rows and columns.is_routine(table, self.is_fixed):
-            y, numbers = self.targets.encode(values, tasks, capacity)
-            return Rows(columns.arrange(table), y, weights, numbers)
-        changes = columns.changes(table, self.is_fixed)
-        row_shape = columns.row_shape or table.row_shape
-        if self.module:
-            row_shape = row_shape or (len(changes.names),)
+        types, revisions = self.types, Revisions()
+        attendance = self.attendance if self._is_for_rows else self.attendance.after(table)
+        if not (self.is_fixed or self._is_for_rows):
+            types, revisions = types.after(table, columns, expects_text=bool(self.backbone))
+        table = self._parsed(table, revisions)
+        changes = None
+        if not (self.has_rows and columns.is_routine(table)):
+            changes = columns.changes(table, self.is_fixed)
         y, numbers = self.targets.encode(values, tasks, capacity)  # the last step that may refuse
-        columns.add(changes, row_shape)
+        self.types, self.attendance = types, attendance
+        if changes:
+            row_shape = columns.row_shape or table.row_shape
+            columns.add(changes, row_shape or ((len(changes.names),) if self.module else None))
         if not self.has_rows:
             columns.dtype, self.has_rows = table.dtype, True
         return Rows(columns.arrange(table), y, weights, numbers)
+
+    def to_predict(self, table: Table) -> Matrix:
+        """Unknown columns are dropped."""
+        absent = self.attendance.absent(table) if len(table.values) > 1 else []
+        if absent and any(name in self.columns for name in table.names):
+            problem = (
+                f"X lacks {', '.join(map(repr, absent))}, which every row that was learned had: "
+                "the answers may be poor"
+            )
+            warnings.warn(InputWarning(problem, column=absent[0]), stacklevel=5)
+        return self.columns.to_predict(self._parsed(table, None), self.is_fixed)
+
+    def warn_of_unseen(self, slots: list[int]) -> None:
+        for name in (column_of(self.columns.names[slot]) for slot in slots):
+            if self.types.known[name].kind == Kind.CATEGORY:
+                problem = f"feature {name!r} has only levels that the model has not learned"
+                warnings.warn(InputWarning(problem, column=name), stacklevel=5)
+
+    def _parsed(self, table: Table, revisions: Revisions | None) -> Table:
+        if self.is_fixed:
+            return tables.only_numbers(table, self.columns)
+        encode: TextEncoder = words.hashed
+        if self.backbone:
+            encode = partial(self.backbone.embedded, to_learn=revisions is not None)
+        return parsed(table, self.types, revisions, self.columns, encode)
 
     def usable(self, table: Table, rows: np.ndarray) -> np.ndarray:
         """Those of these rows that can be learned."""
         if not (self.module and len(rows)):
             return rows
         table = table if len(rows) == len(table.values) else table.only(rows)
+        table = tables.only_numbers(table, table.names)
         return rows[screened(self.module, self.columns, table, is_first=not self.has_rows)]
 
     def check_tasks(self, tasks: Sequence[Hashable] | None) -> None:

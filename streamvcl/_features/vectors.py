@@ -36,12 +36,12 @@ def read_number(y: Any) -> float:
     if not isinstance(y, np.timedelta64):  # as a label, one in nanoseconds becomes their count
         y = read_label(y, "target")
     try:
-        number, form = cells.read_cell("", y)
+        number = cells.plain_number("", y)
     except ValueError:
-        number, form = math.nan, cells.HUGE
-    if form == cells.BLANK:
+        number = None
+    if number is not None and math.isnan(number):
         raise ValueError(f"a target is missing ({y!r}): drop such rows")
-    if form != cells.NUMBER:
+    if number is None:
         problem = f"a target must be a finite number within +-{cells.LARGEST:.1e}, not {y!r}"
         raise InputError(problem, Remedy.DROP_ROW, Remedy.CLASSIFIER, value=y)
     return number

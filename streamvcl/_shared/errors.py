@@ -14,8 +14,6 @@ class Remedy(Enum):
     CATEGORICAL = "If its values are categories, start a new model with it in categorical="
     MISSING = "Pass None for a missing value"
     CLIP = "Clip it, or pass None for a missing value"
-    START_AGAIN = "If that word meant a missing value, start again with None in its place"
-    PLAIN_NUMBER = "Write it as in 1234.5"
     PLAIN_VALUE = "Pass a number, a string, a date or a time"
     DROP_ROW = "Parse it, or drop its row"
     CLASSIFIER = "For labels there is ContinualClassifier"

@@ -111,13 +111,14 @@ def picked(x: Matrix, columns: np.ndarray) -> np.ndarray:
         with suppress(IndexError):
             return x.take(columns, 1).astype(float, copy=False)  # most calls, in short
     result, has = np.full((len(x), len(columns)), np.nan), columns < x.shape[1]
-    if isinstance(x, Sparse):
-        places = np.full(x.width, -1)
-        places[columns[has]] = np.flatnonzero(has)
-        kept = places[x.columns] >= 0
-        result[x.rows[kept], places[x.columns[kept]]] = x.values[kept]
-    else:
+    if not isinstance(x, Sparse):
         result[:, has] = x[:, columns[has]]
+        return result
+    places = np.full(x.width, -1)
+    places[columns[has]] = np.flatnonzero(has)
+    kept = places[x.columns] >= 0
+    result[x.rows[kept], places[x.columns[kept]]] = x.values[kept]
+    result[:, has] = result[:, places[columns[has]]]  # one may be asked for twice
     return result
 
 

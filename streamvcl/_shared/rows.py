@@ -1,7 +1,7 @@
 """Encoded rows, as every part after the reader sees them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
@@ -28,6 +28,18 @@ class Kind(IntEnum):
     NUMBER = 0
     CATEGORY = 1  # each value names a level
     TIME = 2  # seconds since 1970, by the local clock
+    TEXT = 3  # a hashed word of a text, or a dimension of its embedding
+
+
+class Part(NamedTuple):
+    """The name of a feature that is made of a user's column."""
+
+    column: Hashable
+    part: int | str  # which of a text's features, or the `Kind` that the column has changed to
+
+
+def column_of(feature: Hashable) -> Hashable:
+    return feature.column if isinstance(feature, Part) else feature
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """From each format's tree to the next one's. They edit plain values, and use no class of ours."""
 
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -95,7 +96,8 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
     """
     sections = tree["fields"]
     for name in ("arguments", "settings"):
-        sections[name]["fields"] |= {"short_term": False, "delay": 0}
+        sections[name]["fields"] |= {"short_term": False, "delay": 0, "text": None}
+    _give_types(tree, arrays)
 
     short_term = sections["progress"]["fields"]["short_term"]["fields"]
     short_term.pop("gate", None)
@@ -126,7 +128,7 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
         # Each drops the other's candidates at its next chunk.
         numeric, sketch = fields.pop("amounts"), fields.pop("tally", _node("tally"))
         numeric["fields"]["sketch"] = sketch
-        encoders = [numeric, _node("categories", sketch=sketch), _node("times")]
+        encoders = [numeric, _node("categories", sketch=sketch), _node("times"), _node("texts")]
         fields["by_kind"] = {"kind": "tuple", "items": encoders}
     for fields in _records(tree, "inputs"):
         ones = f"ones like {fields['scales']['name']}"
@@ -140,6 +142,44 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
         pairs = zip(fields.pop("units")["items"], fields.pop("noises")["items"], strict=True)
         fields["heads"] = {"kind": "tuple", "items": [_head(*pair) for pair in pairs]}
     return tree, arrays
+
+
+def _give_types(tree: Node, arrays: Arrays) -> None:
+    """Every column's type is settled. A category goes on joining the spellings of a number."""
+    encoding = tree["fields"]["encoding"]["fields"]
+    columns, truths = (
+        encoding["columns"]["fields"],
+        [2**32 + zlib.crc32(w) + 0.5 for w in (b"true", b"false")],
+    )
+    has_had_words = any(
+        np.isin(truths, each).any() for each in arrays.values() if each.dtype == float
+    )
+    style = "numbers by value" if has_had_words else "numbers and bools by value"
+    names, kinds = columns["features"]["items"], columns.get("readings", _items([]))["items"]
+    kinds = [each["items"][:2] for each in kinds]
+    readings = [
+        [name, _node("reading", kind=kind, style=style * (kind == 1))] for name, kind in kinds
+    ]
+    encoding["types"] = _node(
+        "column-types",
+        declared=_items([_items(each) for each in readings if each[0] not in names]),
+        readings=_items([_items(each) for each in readings if each[0] in names]),
+        rows=100 * encoding["has_rows"],
+    )
+    for fields in _records(tree, "columns"):
+        fields.pop("readings", None)
+    columns["unusual"] = _items([*map(_items, kinds)])
+    regulars = []
+    if known := next(_records(tree["fields"]["progress"]["fields"]["known"], "coordinates"), None):
+        slots, shapes = (arrays[known["inputs"]["fields"][n]["name"]] for n in ("slots", "shapes"))
+        is_own, is_a_gap = shapes != 0, np.isin(shapes, (6, 7))  # as in `encoders.inputs`
+        regulars = [names[slot] for slot in np.setdiff1d(slots[is_own], slots[is_a_gap])]
+    regulars = sorted(name for name in regulars if isinstance(name, str))
+    encoding["attendance"] = _node("attendance", regulars=_items(regulars), rows=10 * bool(known))
+
+
+def _items(items: list[Any]) -> Node:
+    return {"kind": "tuple", "items": items}
 
 
 def _head(units: Node, calibrator: Node) -> Node:

@@ -11,6 +11,7 @@ from streamvcl._analytic.classes import ClassSums
 from streamvcl._analytic.learner import AnalyticSnapshot
 from streamvcl._analytic.numbers import NumberSums, Regression
 from streamvcl._analytic.sums import Sums
+from streamvcl._features.attendance import Attendance
 from streamvcl._features.backbone import Backbone
 from streamvcl._features.columns import Columns
 from streamvcl._features.encoders.categories import CategoryEncoder
@@ -20,16 +21,20 @@ from streamvcl._features.encoders.knots import QuantileSketch
 from streamvcl._features.encoders.numeric import NumericEncoder
 from streamvcl._features.encoders.sketch import FrequencySketch
 from streamvcl._features.encoders.statistics import Levels, TargetStatistics
+from streamvcl._features.encoders.text import TextEncoder
 from streamvcl._features.encoders.times import TimeEncoder
 from streamvcl._features.heads import Heads
+from streamvcl._features.inference import ColumnTypes
 from streamvcl._features.labels import Labels
 from streamvcl._features.numbers import Numbers
 from streamvcl._features.reader import Reader
+from streamvcl._features.readings import Reading
+from streamvcl._features.tally import Tally
 from streamvcl._shared.config import Config
 from streamvcl._shared.layout import Block, InputSummary
 from streamvcl._shared.matrices import Sparse
 from streamvcl._shared.ridge import Ridge
-from streamvcl._shared.rows import Rows
+from streamvcl._shared.rows import Part, Rows
 from streamvcl._stream.adapter.base import AdapterState, Filters
 from streamvcl._stream.adapter.classes import ClassStacking, OnlineLogistic
 from streamvcl._stream.adapter.numbers import NumberStacking, RecursiveStacking
@@ -84,9 +89,20 @@ RECORDS = {
     "no-replay": _public(NoReplay),
     "adam-step": _public(StepRule),
     # How rows are read.
-    "encoding": _record(Reader, "columns targets has_rows backbone", given="module"),
-    "backbone": _record(Backbone, "digest columns", given="frozen"),
-    "columns": _record(Columns, "row_shape readings dtype", names="features"),
+    "encoding": _record(
+        Reader, "columns targets has_rows backbone types attendance", given="module"
+    ),
+    "backbone": _record(Backbone, "digest columns is_for_texts", given="frozen"),
+    "columns": _record(Columns, "row_shape unusual dtype", names="features"),
+    "part": _record(Part, "column part"),
+    "column-types": _record(ColumnTypes, "declared readings tallies rows"),
+    "reading": _record(Reading, "kind style unit pattern missing"),
+    "column-tally": _record(
+        Tally,
+        "values fits units disputes disputed has_fractions is_plain levels placeholders "
+        "text_evidence settled",
+    ),
+    "attendance": _record(Attendance, "regulars rows"),
     "labels": _record(Labels, "classes heads spare hidden"),
     "numbers": _record(Numbers, "heads"),
     "heads": _record(Heads, "declared outputs"),
@@ -107,6 +123,7 @@ RECORDS = {
     "levels": _record(Levels, "slot period values gone kept"),
     "categories": _record(CategoryEncoder, "sketch"),
     "times": _record(TimeEncoder),
+    "texts": _record(TextEncoder, "sketch"),
     "tally": _record(FrequencySketch, "slots levels counts"),
     # The stream so far.
     "progress": _record(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from streamvcl._shared.config import Default
+from streamvcl._shared.rows import Kind
 from streamvcl._storage import own_methods
 from streamvcl._storage.migrations import FORMAT, MIGRATIONS
 from streamvcl._storage.records import RECORDS
@@ -41,6 +42,8 @@ def to_document(sections: dict[str, Any]) -> Document:
                 raise TypeError(f"{type(value).__name__} has no record")
             kind = "list" if isinstance(value, list) else "tuple"
             return {"kind": kind, "items": [*map(plain, value)]}
+        if isinstance(value, Kind):
+            return int(value)
         return float(value) if isinstance(value, Default) else value
 
     return {"format": FORMAT, "tree": plain(sections), "arrays": arrays}

@@ -19,6 +19,9 @@ class Snapshot(Protocol):
     def plug_in(self, rows: Rows, outputs: int) -> Predictive:
         """The same from its mean weights alone, which is cheaper, to be compared with `rows`."""
 
+    def unseen(self, x: Matrix) -> list[int]:
+        """The categories in which these rows have only new levels, as far as it knows."""
+
     def discounted(self, share: float) -> Self:
         """As if only `share` of the past rows had been seen."""
 

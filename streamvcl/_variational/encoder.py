@@ -32,6 +32,9 @@ class Encoder(Protocol):
         If `x` belongs to kept `rows`, their inputs leave their own targets out.
         """
 
+    def unseen(self, x: Matrix) -> list[int]:
+        """The categories that have values in these rows, and none that it has learned."""
+
     def positions(self, x: Matrix) -> np.ndarray:
         """Where the rows lie, for telling a new kind of input from a known one."""
 

@@ -65,6 +65,9 @@ class VariationalSnapshot:
     def plug_in(self, rows: Rows, outputs: int) -> Predictive:
         return self.likelihood.plug_in(self.at_mean(rows.x), rows, outputs)
 
+    def unseen(self, x: Matrix) -> list[int]:
+        return self.encoder.unseen(x)
+
     def sampled(self, inputs: Matrix, embeddings: np.ndarray) -> Outputs:
         return Outputs(
             self.ensemble(inputs),

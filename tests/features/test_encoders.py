@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from streamvcl._features.cells import read_cell
+from streamvcl._features.cells import seconds
 from streamvcl._features.encoders import sketch
 from streamvcl._features.encoders.features import FeatureEncoder
 from streamvcl._features.encoders.inputs import GAP, LEVEL, PLAIN, SOFT, STATISTIC, TENT
@@ -58,7 +58,7 @@ def test_the_sketch_keeps_its_most_frequent_candidates(monkeypatch):
 
 
 def test_a_time_becomes_cycles_a_weekday_and_its_place_in_time():
-    thursday, friday = (read_cell("", datetime(1970, 1, day, 6))[0] for day in (1, 2))
+    thursday, friday = (seconds(datetime(1970, 1, day, 6)) for day in (1, 2))
     first, second = inputs(grown(Kind.TIME, [thursday], [friday]), [thursday, friday])
     cosines, sines, weekdays = first[:21].reshape(3, 7)
     assert cosines[:4] == pytest.approx([0, -1, 0, 1], abs=1e-6)  # a quarter of the day

@@ -63,4 +63,4 @@ def test_a_frozen_reader_is_left_alone_by_later_rows():
     model.learn_one(ROW | {"late": "word"}, "no", task="second")
     assert (frozen.schema.columns, frozen.targets.classes) == ({"age": "number"}, ["yes"])
     assert [*frozen.targets.heads.tasks] == ["first"]
-    assert frozen.columns.to_predict(frozen.read_row(ROW), False).tolist() == [[41]]
+    assert frozen.to_predict(frozen.read_row(ROW)).tolist() == [[41]]

@@ -26,6 +26,7 @@ from streamvcl._features.encoders.inputs import (
 )
 from streamvcl._features.encoders.numeric import MANY, YOUTH, NumericEncoder
 from streamvcl._features.encoders.statistics import TargetStatistics
+from streamvcl._features.encoders.text import TextEncoder
 from streamvcl._features.encoders.times import TimeEncoder
 from streamvcl._shared import matrices
 from streamvcl._shared.layout import InputSummary
@@ -42,6 +43,7 @@ ENCODERS: tuple[ColumnEncoder, ...] = (
     NumericEncoder(),
     CategoryEncoder(),
     TimeEncoder(),
+    TextEncoder(),
 )  # by `Kind`
 
 
@@ -95,6 +97,18 @@ class FeatureEncoder:
         self.statistics.fill(values, in_turn, x, self.aliases, rows)
         return matrices.plus_columns(inputs, places[places >= 0], values[:, places.ravel() >= 0])
 
+    def unseen(self, x: Matrix) -> list[int]:
+        """The categories that have values in these rows, and none that it has learned."""
+        slots = np.unique(self.inputs.slots[self.inputs.shapes == LEVEL]).tolist()
+        counted = {each.slot: each.values for each in self.statistics.columns}
+        unseen = []
+        for slot, column in zip(slots, matrices.picked(x, np.array(slots, int)).T, strict=True):
+            own = self.inputs.centres[(self.inputs.slots == slot) & (self.inputs.shapes == LEVEL)]
+            given = column[~np.isnan(column)]
+            if len(given) > 1 and not np.isin(given, np.append(own, counted.get(slot, []))).any():
+                unseen.append(slot)
+        return unseen
+
     def counted(self, chunk: Rows, gone: Rows, kept: Rows) -> Self:
         return replace(self, statistics=self.statistics.counted(chunk, gone, kept))
 
@@ -107,6 +121,8 @@ class FeatureEncoder:
         counts = matrices.counts(x)
         is_sparse = self.summary.is_sparse or matrices.is_mostly_missing(counts.sum(), *x.shape)
         is_regular = (counts > len(x) / 2) | (not is_sparse)  # the others must earn their inputs
+        is_regular &= of_slots != Kind.TEXT
+        cells = counts[of_slots != Kind.TEXT].sum()
 
         inputs, by_kind, is_new = self.inputs, [], np.ones(slots, bool)
         is_new[inputs.slots] = False
@@ -124,7 +140,7 @@ class FeatureEncoder:
         summary = self.summary._replace(
             width=len(inputs.slots),
             is_sparse=bool(is_sparse or np.count_nonzero(inputs.shapes == LEVEL) > MANY_LEVELS),
-            is_wide=bool(self.summary.is_wide or counts.sum() >= MANY * len(x)),
+            is_wide=bool(self.summary.is_wide or cells >= MANY * len(x)),
         )
         zeros = resized(self.zeros, slots)
         if (inputs.shapes != PLAIN).any():

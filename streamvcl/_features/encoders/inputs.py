@@ -22,6 +22,7 @@ PRESENT = 6  # 1
 GAP = 7  # the exception: 1 where the feature is missing
 TENT = 8  # 1 - |z|, down to 0, with another scale above the centre
 STATISTIC = 9  # a target statistic, whose centre says which code, and whose scale which period
+TERM = 10  # z, of a feature of a text
 NUMERIC = PLAIN, SOFT, STEP, TENT
 
 DAY = 86_400.0

@@ -1,0 +1,140 @@
+"""What is suspect about a file, from a sample of its rows and before any is learned."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.spatial.distance import cdist
+from scipy.stats import entropy, norm
+
+from streamvcl._cli import columns
+from streamvcl._cli.messages import listed
+from streamvcl._estimators import either
+from streamvcl._estimators.classifier import ContinualClassifier
+from streamvcl._estimators.either import Seen
+from streamvcl._shared.rows import Rows
+
+SAMPLE, FEWEST = 1000, 30  # rows
+ALL_BUT = 0.99  # the share of rows that have a collapsed target's one value
+SKILL = 0.1  # of a good model: the share of the targets' entropy or variance that it explains
+SURE = 3.0  # standard errors
+TOLD_APART = 0.7  # the share of rows whose nearest is of their own kind, if there are two kinds
+OTHER_UNIT = 50  # times as large or small
+LEFT = 1 / 4  # of the relation between features and targets, at which it has all but gone
+FLOOR = 1e-3  # of a probability, or a share of a deviation, so that no one row decides
+APART = "its targets do not go with its features as before. They may be swapped or shuffled"
+
+
+def why_broken(model: either.Model, X: pa.Table, y: list[Any]) -> str | None:
+    """By what the features say of the targets, to a model that is good and has no pending rows.
+
+    So a file of one class passes if its rows look like that class, and a new class if they are new.
+    """
+    if len(y) < FEWEST or not (both := either.beside_kept(model, X)) or len(both[2]) < FEWEST:
+        return None
+    if isinstance(model, ContinualClassifier):
+        return _of_labels(model.classes_.tolist(), y, *both)
+    return _of_numbers(np.array(y), both[0].answers, both[1].answers, both[2])
+
+
+def _of_labels(classes: list[Any], y: list[Any], file: Seen, kept: Seen, rows: Rows) -> str | None:
+    places = {label: place for place, label in enumerate(classes)}
+    outputs = np.array([places.get(label, -1) for label in y])
+    usual = np.average(kept.answers, 0, rows.w)
+    least = SKILL * entropy(usual)
+    if np.average(_gains(kept.answers, rows.output, usual), weights=rows.w) <= least:
+        return None
+    is_new, is_gone = outputs < 0, ~np.isin(rows.output, outputs)
+    some, others = file.hidden[is_new], kept.hidden[is_gone]
+    if min(len(some), len(others)) >= FEWEST and not _are_unlike(some, others):
+        new = listed(dict.fromkeys(label for label in y if label not in places), 5)
+        gone = listed((classes[output] for output in np.unique(rows.output[is_gone])), 5)
+        return f"its labels {new} are new, but their rows look like those of {gone}"
+
+    outputs, p = outputs[~is_new], file.answers[~is_new]
+    if len(outputs) < FEWEST:
+        return None
+    gains, shares = _gains(p, outputs, usual), np.bincount(outputs, None, len(usual)) / len(p)
+    if gains.mean() > -least or _upper_bound(gains) > 0:
+        return None
+    if shares[top := shares.argmax()] >= ALL_BUT and not is_new.any():
+        share, expected = f"{shares[top]:.0%}", f"{p[:, top].mean():.0%}"
+        return f"{share} of its labels are {classes[top]!r}, but its features suggest {expected}"
+    one_hot = np.eye(len(usual))
+    if _have_come_apart(one_hot[outputs], p, one_hot[rows.output], kept.answers, rows.w):
+        return APART
+    return None
+
+
+def _of_numbers(y: np.ndarray, answers: np.ndarray, past: np.ndarray, rows: Rows) -> str | None:
+    mean, deviation, noise = rows.numbers.mean(), rows.numbers.std(), (rows.numbers - past).std()
+    if not noise**2 < (1 - SKILL) * deviation**2:
+        return None
+    values, counts = np.unique(y, return_counts=True)
+    if (share := counts.max() / len(y)) >= ALL_BUT:
+        gains = norm.logpdf(y, answers, noise + FLOOR * deviation) - norm.logpdf(y, mean, deviation)
+        is_usual = np.mean(rows.numbers == (value := values[counts.argmax()])) > 1 / 2
+        is_broken = _upper_bound(gains) < 0 and not is_usual
+        return f"{share:.0%} of its targets are {value:g}" if is_broken else None
+    size, expected = np.abs(y).mean(), np.abs(answers).mean()
+    if not expected / OTHER_UNIT < size < expected * OTHER_UNIT:
+        return f"its targets are about {size:.3g} in size, and its features suggest {expected:.3g}"
+    is_a_slice = not abs(y.mean() - mean) < deviation < 2 * y.std()  # of sorted rows
+    as_columns = (each[:, None] for each in (y, answers, rows.numbers, past))
+    return APART if not is_a_slice and _have_come_apart(*as_columns, rows.w) else None  # type: ignore[call-arg]
+
+
+def _gains(p: np.ndarray, outputs: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """log p(x | y) / p(x). It is positive on average in any sample of a class's real rows."""
+    return np.log(p[np.arange(len(p)), outputs] + FLOOR) - np.log(usual[outputs] + FLOOR)
+
+
+def _have_come_apart(
+    y: np.ndarray, answers: np.ndarray, past_y: np.ndarray, past: np.ndarray, w: np.ndarray
+) -> bool:
+    """Whether the slope of the answers on the targets has surely all but gone."""
+
+    def slopes(y: np.ndarray, answers: np.ndarray, w: np.ndarray | None) -> np.ndarray:
+        y, answers = (each - np.average(each, 0, w) for each in (y, answers))
+        return (y * answers).sum(1) / (np.average(y**2, 0, w).sum() or np.nan)
+
+    usual = float(np.average(slopes(past_y, past, w), 0, w))
+    return _upper_bound(slopes(y, answers, None)) < LEFT * usual
+
+
+def _upper_bound(values: np.ndarray) -> float:
+    """Of their mean."""
+    return float(values.mean() + SURE * values.std() / len(values) ** 0.5)
+
+
+def _are_unlike(some: np.ndarray, others: np.ndarray) -> bool:
+    """The nearest-neighbour test of two samples."""
+    count = min(len(some), len(others))
+    both = np.vstack(
+        [each[np.linspace(0, len(each) - 1, count).astype(int)] for each in (some, others)]
+    )
+    distances = cdist(both, both)
+    distances += np.random.default_rng(0).random(distances.shape) * 1e-9  # rows may be equal
+    np.fill_diagonal(distances, np.inf)
+    return bool(np.mean(distances.argmin(1) // count == np.arange(2 * count) // count) > TOLD_APART)
+
+
+def copies_of_target(X: pa.Table, y: list[Any]) -> list[str]:
+    """The columns that give it away: under other names, or in another unit."""
+    _, targets = np.unique([*map(str, y)], return_inverse=True)
+    levels, copies = targets.max() + 1, []
+    for name in X.column_names if len(y) >= FEWEST and levels > 1 else ():
+        array = columns.plain(X[name])
+        different, places = columns.distinct(array)
+        if 2 * levels <= len(y):
+            is_a_copy = (
+                len(different) == levels == len(np.unique(targets * len(different) + places))
+            )
+        elif (
+            is_a_copy := pa.types.is_floating(array.type)
+            and isinstance(y[0], float)
+            and len(different) > 1
+        ):
+            is_a_copy = abs(np.corrcoef(array.to_numpy(zero_copy_only=False), y)[0, 1]) > 1 - 1e-6
+        copies += [name] * bool(is_a_copy)
+    return copies

@@ -1,0 +1,144 @@
+"""Numbers and dates as people write them. One text may have several readings, one for each style.
+
+A number's style is its decimal mark, and a date's is the order of its day, month and year.
+"""
+
+import datetime as dt
+import re
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from streamvcl._features import cells
+from streamvcl._shared.rows import Kind
+
+STYLES = {Kind.NUMBER: (".", ","), Kind.TIME: ("dmy", "mdy", "ymd")}
+
+CURRENCY = r"[a-z]{0,2}[$¢-¥₠-⃀]|usd|eur|gbp|chf"
+AMOUNT = re.compile(
+    rf"(?P<sign>[(+-]?)(?P<before>(?:{CURRENCY}) ?)?(?P<minus>-?)"
+    r"(?P<digits>[\d.,](?:[\d.,'\u2019 ]*\d)?)(?P<power>e[+-]?\d+)?"
+    r"(?P<after> ?[%$¢-¥₠-⃀°][a-z]?| [^\W\d]{1,8}|[a-z]{2,3})?(?P<end>[)-]?)"
+)
+DIGITS = {  # in groups of three, or of two and then three as in India
+    point: re.compile(
+        rf"([1-9]\d{{0,2}}(?:[{other}'\u2019 ]\d{{2,3}})*[{other}'\u2019 ]\d{{3}}|\d*)"
+        rf"(?:[{point}](\d+))?"
+    )
+    for point, other in (".,", ",.")
+}
+DURATION = re.compile(r"\d+ days?,? [\d:.]+|-?p(\d+d)?t[\d.hms]+|p\d+d")
+DURATIONS = TypeAdapter(dt.timedelta)
+
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+CLOCK = re.compile(
+    r"(?:^|[ t,])(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)? ?(?:([ap])\.?m\.?)?"
+    r" ?(?:z|utc|gmt)?(?:[+-]\d\d:?(?:\d\d)?)?$"
+)
+WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
+SPACERS = re.compile(r"[-/., 年月日]+")
+DATES = {
+    "dmy": ["%d %m %Y", "%d %m %y"],
+    "mdy": ["%m %d %Y", "%m %d %y"],
+    "ymd": ["%y %m %d"],
+}
+EVIDENT_DATES = [
+    "%Y %m %d",
+    *(
+        each.replace("%b", month)
+        for each in ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+        for month in ("%b", "%B")
+    ),
+]
+
+
+class Written(NamedTuple):
+    kind: Kind  # CATEGORY, if it is neither a number nor a time
+    values: dict[str, float]  # by each style in which it can be read
+    unit: str = ""
+
+    @classmethod
+    def evident(cls, kind: Kind, value: float) -> "Written":
+        return cls(kind, dict.fromkeys(STYLES[kind], value))
+
+
+WORD = Written(Kind.CATEGORY, {})
+
+
+def written(name: Any, cell: Any) -> Written:
+    """Of a cell that is not missing."""
+    if (text := cells.as_text(cell)) is not None:
+        return _of_text(text)
+    if (number := cells.plain_number(name, cell)) is None:
+        return Written.evident(Kind.TIME, cells.seconds(cell))
+    return (
+        Written(Kind.NUMBER, {".": number}) if number % 1 else Written.evident(Kind.NUMBER, number)
+    )
+
+
+def order_of(pattern: str) -> str:
+    """The style of a `strptime` pattern."""
+    order = "".join(re.findall("%([dmy])", pattern.replace("%Y", "%y")))
+    return order if order in STYLES[Kind.TIME] else ""
+
+
+@lru_cache(4096)
+def _of_text(given: str) -> Written:
+    text = cells.folded(given)
+    if text in cells.BOOLS:
+        return Written.evident(Kind.NUMBER, cells.BOOLS[text])
+    if text.lstrip("+-") in ("inf", "infinity"):
+        return Written.evident(Kind.NUMBER, float(text))
+    with suppress(ValueError):
+        if ISO_DATE.match(text):
+            return Written.evident(
+                Kind.TIME, cells.seconds(dt.datetime.fromisoformat(text.upper()))
+            )
+        if DURATION.fullmatch(text):
+            duration = DURATIONS.validate_python(text.upper())
+            return Written.evident(Kind.NUMBER, duration.total_seconds())
+    return _amount(text) or _time(text) or WORD
+
+
+def _amount(text: str) -> Written | None:
+    if not (found := AMOUNT.fullmatch(text)) or (found["sign"] == "(") != (found["end"] == ")"):
+        return None
+    unit = (found["before"] or found["after"] or "").strip()
+    sign = "-" * bool(found["sign"] in ("-", "(") or found["minus"] or found["end"])
+    power = found["power"] or "e-2" * (unit == "%")
+    values = {}
+    for point, digits in DIGITS.items():
+        if parts := digits.fullmatch(found["digits"]):
+            whole = re.sub(r"\D", "", parts[1])
+            if abs(value := float(f"{sign}{whole}.{parts[2] or 0}{power}")) <= cells.LARGEST:
+                values[point] = value
+    return Written(Kind.NUMBER, values, unit) if values else None
+
+
+def _time(text: str) -> Written | None:
+    seconds = 0
+    if clock := CLOCK.search(text):
+        hour, minute, second = (int(part or 0) for part in clock.groups()[:3])
+        if clock[4]:
+            hour = hour % 12 + 12 * (clock[4] == "p")
+        if hour > 23 or max(minute, second) > 59:
+            return None
+        text, seconds = text[: clock.start()], 3600 * hour + 60 * minute + second
+        if not text:
+            return Written.evident(Kind.TIME, float(seconds))
+    parts = SPACERS.sub(" ", WEEKDAY_OR_ORDINAL.sub("", text)).split()
+    days = _days(" ".join(parts).replace("sept ", "sep ")) if len(parts) == 3 else {}
+    return Written(Kind.TIME, {s: day + seconds for s, day in days.items()}) if days else None
+
+
+@lru_cache(4096)
+def _days(text: str) -> dict[str, float]:
+    days = {}
+    for style, patterns in DATES.items():
+        for pattern in [*patterns, *EVIDENT_DATES] if any(map(str.isdigit, text)) else ():
+            with suppress(ValueError):
+                days[style] = cells.seconds(dt.datetime.strptime(text, pattern))
+                break
+    return days
