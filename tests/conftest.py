@@ -32,6 +32,11 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def as_given(monkeypatch):
     """The network reads features as they come, so that a test can redo its algebra."""
     monkeypatch.setattr(

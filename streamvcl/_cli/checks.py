@@ -5,65 +5,98 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from scipy.spatial.distance import cdist
-from scipy.stats import entropy, norm
+from scipy.stats import binom, entropy, norm
 
 from streamvcl._cli import columns
 from streamvcl._cli.messages import listed
 from streamvcl._estimators import either
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.either import Seen
+from streamvcl._features.labels import spelling
 from streamvcl._shared.rows import Rows
 
 SAMPLE, FEWEST = 1000, 30  # rows
 ALL_BUT = 0.99  # the share of rows that have a collapsed target's one value
-SKILL = 0.1  # of a good model: the share of the targets' entropy or variance that it explains
-SURE = 3.0  # standard errors
-TOLD_APART = 0.7  # the share of rows whose nearest is of their own kind, if there are two kinds
+SKILL = 0.05  # of a good model: the share of the targets' entropy or variance that it explains
+SURE = 3.0  # in standard errors, or in nats
+BY_CHANCE = 1e-6
+APART, FAR_APART = 0.7, 0.9  # of two samples: the share of rows whose nearest is in their own
 OTHER_UNIT = 50  # times as large or small
 LEFT = 1 / 4  # of the relation between features and targets, at which it has all but gone
 FLOOR = 1e-3  # of a probability, or a share of a deviation, so that no one row decides
-APART = "its targets do not go with its features as before. They may be swapped or shuffled"
+TRUTHS = [{"0", "1"}, {"no", "yes"}, {"n", "y"}, {"f", "t"}]
+UNRELATED = "its targets do not go with its features as before. They may be swapped or shuffled"
 
 
-def why_broken(model: either.Model, X: pa.Table, y: list[Any]) -> str | None:
+def why_broken(model: either.Model, X: Any, y: list[Any], run: int) -> str | None:
     """By what the features say of the targets, to a model that is good and has no pending rows.
 
     So a file of one class passes if its rows look like that class, and a new class if they are new.
+    The rows before it ended with a `run` of equal targets.
     """
     if len(y) < FEWEST or not (both := either.beside_kept(model, X)) or len(both[2]) < FEWEST:
         return None
-    if isinstance(model, ContinualClassifier):
-        return _of_labels(model.classes_.tolist(), y, *both)
-    return _of_numbers(np.array(y), both[0].answers, both[1].answers, both[2])
-
-
-def _of_labels(classes: list[Any], y: list[Any], file: Seen, kept: Seen, rows: Rows) -> str | None:
+    file, kept, rows = both
+    if not isinstance(model, ContinualClassifier):
+        return None if run >= FEWEST else _of_numbers(np.array(y), file.answers, kept.answers, rows)
+    classes = model.classes_.tolist()
     places = {label: place for place, label in enumerate(classes)}
     outputs = np.array([places.get(label, -1) for label in y])
-    usual = np.average(kept.answers, 0, rows.w)
-    least = SKILL * entropy(usual)
-    if np.average(_gains(kept.answers, rows.output, usual), weights=rows.w) <= least:
+    if (is_new := outputs < 0).sum() >= FEWEST:
+        return _of_new_labels(classes, y, outputs, file, kept, rows)
+    outputs, p = outputs[~is_new], file.answers[~is_new]
+    commonest = np.bincount(rows.output, rows.w).max() / rows.w.sum()
+    is_sorted = commonest**run < BY_CHANCE
+    if is_sorted or len(outputs) < FEWEST:
         return None
+    return _of_labels(classes, outputs, p, kept.answers, rows)
+
+
+def _of_new_labels(
+    classes: list[Any], y: list[Any], outputs: np.ndarray, file: Seen, kept: Seen, rows: Rows
+) -> str | None:
     is_new, is_gone = outputs < 0, ~np.isin(rows.output, outputs)
     some, others = file.hidden[is_new], kept.hidden[is_gone]
-    if min(len(some), len(others)) >= FEWEST and not _are_unlike(some, others):
-        new = listed(dict.fromkeys(label for label in y if label not in places), 5)
-        gone = listed((classes[output] for output in np.unique(rows.output[is_gone])), 5)
-        return f"its labels {new} are new, but their rows look like those of {gone}"
-
-    outputs, p = outputs[~is_new], file.answers[~is_new]
-    if len(outputs) < FEWEST:
+    if len(others) < FEWEST:
         return None
-    gains, shares = _gains(p, outputs, usual), np.bincount(outputs, None, len(usual)) / len(p)
-    if gains.mean() > -least or _upper_bound(gains) > 0:
-        return None
-    if shares[top := shares.argmax()] >= ALL_BUT and not is_new.any():
-        share, expected = f"{shares[top]:.0%}", f"{p[:, top].mean():.0%}"
-        return f"{share} of its labels are {classes[top]!r}, but its features suggest {expected}"
-    one_hot = np.eye(len(usual))
-    if _have_come_apart(one_hot[outputs], p, one_hot[rows.output], kept.answers, rows.w):
-        return APART
+    new = [*dict.fromkeys(y[i] for i in np.flatnonzero(is_new))]
+    gone = [classes[output] for output in np.unique(rows.output[is_gone])]
+    bound = APART * (_skill(kept.answers, rows) > SKILL)
+    if len(new) == len(gone) == len(classes) > 1:  # one for one, which a drift must not hide
+        words = [spelling(label).casefold() for label in new + gone]
+        are_truths = {*words[: len(new)]} in TRUTHS and not "".join(words).isdigit()
+        bound = np.inf if are_truths else FAR_APART
+    if _told_apart(some, others) < bound:
+        return f"its labels {listed(new, 5)} are new, but seem to stand for {listed(gone, 5)}"
     return None
+
+
+def _of_labels(
+    classes: list[Any], outputs: np.ndarray, p: np.ndarray, past: np.ndarray, rows: Rows
+) -> str | None:
+    usual, shares = np.average(past, 0, rows.w), np.bincount(outputs) / len(outputs)
+    if _skill(past, rows) < SKILL:
+        return None
+    gains = _gains(p, outputs, usual)
+    if shares[top := shares.argmax()] >= ALL_BUT:
+        is_real = gains.sum() > -SURE  # the log odds of that class's rows, against any rows
+        is_usual = binom.sf(shares[top] * len(p) - 1, len(p), p[:, top].mean()) > BY_CHANCE
+        share, expected = f"{shares[top]:.0%}", f"{p[:, top].mean():.0%}"
+        problem = f"{share} of its labels are {classes[top]!r}, but its features suggest {expected}"
+        return None if is_real or is_usual else problem
+    if _upper_bound(gains) > 0:
+        return None
+    one_hot = np.eye(len(usual))
+    return (
+        UNRELATED
+        if _have_come_apart(one_hot[outputs], p, one_hot[rows.output], past, rows.w)
+        else None
+    )
+
+
+def _skill(p: np.ndarray, rows: Rows) -> float:
+    usual = np.average(p, 0, rows.w)
+    return float(np.average(_gains(p, rows.output, usual), 0, rows.w) / (entropy(usual) + FLOOR))
 
 
 def _of_numbers(y: np.ndarray, answers: np.ndarray, past: np.ndarray, rows: Rows) -> str | None:
@@ -81,7 +114,7 @@ def _of_numbers(y: np.ndarray, answers: np.ndarray, past: np.ndarray, rows: Rows
         return f"its targets are about {size:.3g} in size, and its features suggest {expected:.3g}"
     is_a_slice = not abs(y.mean() - mean) < deviation < 2 * y.std()  # of sorted rows
     as_columns = (each[:, None] for each in (y, answers, rows.numbers, past))
-    return APART if not is_a_slice and _have_come_apart(*as_columns, rows.w) else None  # type: ignore[call-arg]
+    return UNRELATED if not is_a_slice and _have_come_apart(*as_columns, rows.w) else None  # type: ignore[call-arg]
 
 
 def _gains(p: np.ndarray, outputs: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -107,7 +140,7 @@ def _upper_bound(values: np.ndarray) -> float:
     return float(values.mean() + SURE * values.std() / len(values) ** 0.5)
 
 
-def _are_unlike(some: np.ndarray, others: np.ndarray) -> bool:
+def _told_apart(some: np.ndarray, others: np.ndarray) -> float:
     """The nearest-neighbour test of two samples."""
     count = min(len(some), len(others))
     both = np.vstack(
@@ -116,7 +149,7 @@ def _are_unlike(some: np.ndarray, others: np.ndarray) -> bool:
     distances = cdist(both, both)
     distances += np.random.default_rng(0).random(distances.shape) * 1e-9  # rows may be equal
     np.fill_diagonal(distances, np.inf)
-    return bool(np.mean(distances.argmin(1) // count == np.arange(2 * count) // count) > TOLD_APART)
+    return float(np.mean(distances.argmin(1) // count == np.arange(2 * count) // count))
 
 
 def copies_of_target(X: pa.Table, y: list[Any]) -> list[str]:

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -36,7 +37,7 @@ def opened(path: Path, encoding: str) -> io.TextIOWrapper:
 
 
 def layout(path: Path, encoding: str, skip: int, wanted: set[str]) -> Layout:
-    """The header is the first line that has most of the `wanted` names, and most cells."""
+    """The header is the first line that has most of the `wanted` names, and then most cells."""
     csv.field_size_limit(LONGEST_LINE)
     with opened(path, encoding) as text:
         lines = [*islice(iter(partial(text.readline, LONGEST_LINE), ""), skip, skip + MOST_TITLES)]
@@ -46,7 +47,8 @@ def layout(path: Path, encoding: str, skip: int, wanted: set[str]) -> Layout:
                 rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
                 names = [name.strip() for name in next(rows)]
                 found = len(wanted.intersection(map(folded, names)))
-                merit = found, bool(found or not start), sum(map(bool, names)), -start
+                is_named = 2 * sum(map(bool, names)) >= len(names)  # a title is padded
+                merit = found, bool(found or not start), is_named, len(names), -start
                 candidates.append(
                     (merit, Layout(encoding, separator, skip + start + rows.line_num, names))
                 )
@@ -94,7 +96,7 @@ def _has_swallowed(row: list[str], layout: Layout) -> bool:
 
 
 def tables(path: Path, layout: Layout) -> Iterator[pa.Table]:
-    """Without empty rows, repeats of the header, and columns with no name, such as an index."""
+    """Without repeats of the header, empty rows at the end, or unnamed columns like an index."""
     places, ragged = [*map(str, range(len(layout.names)))], []
 
     def on_ragged(row: Any) -> str:
@@ -124,12 +126,19 @@ def tables(path: Path, layout: Layout) -> Iterator[pa.Table]:
         ),
     )
     named = {place: name for place, name in zip(places, layout.names, strict=True) if name}
+    held: list[pa.Table] = []  # empty rows, until a row follows them
     try:
         for batch in pa.csv.open_csv(pa.input_stream(path), *options):
             table = (
                 pa.Table.from_batches([batch]).select([*named]).rename_columns([*named.values()])
             )
-            yield _only_data(table) if len(named) > 1 else table
+            if len(named) < 2:  # then an empty cell is a row, and its name may be a value
+                yield table
+                continue
+            table = pa.concat_tables([*held, _without_headers(table)])
+            end = np.flatnonzero(~is_empty(table).to_numpy()).max(initial=-1) + 1
+            held = [table[end:]]
+            yield table[:end]
     except pa.ArrowInvalid as error:
         for row in ragged:
             raise ValueError(
@@ -144,8 +153,12 @@ def tables(path: Path, layout: Layout) -> Iterator[pa.Table]:
             raise
 
 
-def _only_data(table: pa.Table) -> pa.Table:
+def is_empty(table: pa.Table) -> pa.ChunkedArray:
+    return reduce(pc.and_, map(pc.is_null, table.columns))
+
+
+def _without_headers(table: pa.Table) -> pa.Table:
+    """As joined files have them."""
     pairs = zip(table.column_names, table.columns, strict=True)
-    is_given = reduce(pc.or_, map(pc.is_valid, table.columns))
     differs = reduce(pc.or_, (pc.not_equal(column, name).fill_null(True) for name, column in pairs))
-    return table if pc.all(is_data := pc.and_(is_given, differs)).as_py() else table.filter(is_data)
+    return table if pc.all(differs).as_py() else table.filter(differs)

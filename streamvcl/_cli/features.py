@@ -1,6 +1,7 @@
 """A file's columns as a model's features."""
 
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import pyarrow as pa
 
@@ -48,3 +49,10 @@ class FeatureColumns:
     def of(self, table: pa.Table) -> pa.Table:
         arrays = [columns.for_the_model(c, table[c], each) for c, each in self.readings.items()]
         return pa.table(arrays, [str(self.names[column]) for column in self.readings])
+
+    def named(self, X: pa.Table) -> Any:
+        """A model that was made in Python may have names that are not strings."""
+        names = [self.names[column] for column in self.readings]
+        if all(isinstance(name, str) for name in names):
+            return X
+        return [dict(zip(names, row.values(), strict=True)) for row in X.to_pylist()]

@@ -12,7 +12,7 @@ from streamvcl._cli import columns
 from streamvcl._cli.features import FeatureColumns
 from streamvcl._cli.messages import for_files, listed
 from streamvcl._cli.scores import Scores
-from streamvcl._cli.targets import LabelColumn, TargetColumn
+from streamvcl._cli.targets import TargetColumn
 from streamvcl._estimators import either
 from streamvcl._features.notation import STYLES
 from streamvcl._features.readings import AS_NUMBERS, Reading
@@ -41,12 +41,9 @@ class FilePass:
             array = columns.plain(table[target])[max(done - self.rows, 0) :]
             is_missing = np.array([each is None for each in column.read(array)], bool)
             self.unlabelled.update(array.filter(is_missing).to_pylist())
-            self.rows, self.labelled = (
-                self.rows + len(table),
-                self.labelled + int(np.sum(~is_missing)),
-            )
-        if isinstance(column, LabelColumn):
-            column.check_gaps(self.unlabelled, self.rows)
+            self.rows += len(table)
+            self.labelled += int(np.sum(~is_missing))
+        column.check(self.unlabelled, self.rows)
         if not (self.labelled or done):
             raise ValueError(f"no row has a target in {self.file.path}: {target!r} is empty")
         self.scores = Scores(model)
@@ -78,7 +75,7 @@ class FilePass:
                 stop = min(
                     start + (unscored - past if past < unscored else min(past, BLOCK)), len(y)
                 )
-                block = X[start:stop], y[start:stop]
+                block = self.features.named(X[start:stop]), y[start:stop]
                 if past >= unscored and (blocks := blocks + 1) % spacing == 0:
                     self.scores.add(
                         either.flushed(self.model), *block, self.column.guesses, numbers[stop - 1]

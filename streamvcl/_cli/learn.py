@@ -124,13 +124,15 @@ def _prepared(file: File, model: either.Model, request: Request, done: int) -> F
 def _examine(file_pass: FilePass, path: Path, is_forced: bool) -> None:
     if not (sample := file_pass.sample(checks.SAMPLE)):
         return
-    for name in checks.copies_of_target(*sample):
+    X, y = sample
+    for name in checks.copies_of_target(X, y):
         warnings.warn(
             f"column {name!r} gives the target away. If it is not known beforehand, start a new "
             f"model with {flag('ignore', name)}",
             stacklevel=1,
         )
-    if not is_forced and (why := checks.why_broken(either.flushed(file_pass.model), *sample)):
+    X, run = file_pass.features.named(X), file_pass.column.past["run"]
+    if not is_forced and (why := checks.why_broken(either.flushed(file_pass.model), X, y, run)):
         raise ValueError(
             f"{file_pass.file.path} looks broken: {why}. {path} is unchanged. To learn the file "
             "anyway, pass --force"

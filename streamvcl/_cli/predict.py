@@ -3,11 +3,14 @@
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamvcl._cli import writing
+from streamvcl._cli.delimited import is_empty
 from streamvcl._cli.features import FeatureColumns
 from streamvcl._cli.messages import listed
 from streamvcl._cli.reading import File
@@ -31,6 +34,7 @@ def predict_file(
             f"the file lacks {listed(features.lacking)}, which the model knows: taken as missing",
             stacklevel=1,
         )
+        warnings.filterwarnings("ignore", "X lacks")
     features.survey(hints, False, {})
     model.flush()  # so that the pending rows count. The file stays as it is
     writing.write(_tables(features, [*dict.fromkeys(keep)], out), out)
@@ -39,13 +43,17 @@ def predict_file(
 def _tables(features: FeatureColumns, keep: list[str], out: Path | None) -> Iterator[pa.Table]:
     is_typed = bool(out and out.suffix.lower() in writing.TYPED)
     for table in features.file.with_progress("Predicting", None, bool(out)):
-        answers = _answers(features.model, features.of(table), is_typed)
+        answers = _answers(features.model, features.named(features.of(table)), is_typed)
+        if all(column.null_count for column in table.columns) and pc.any(is_empty(table)).as_py():
+            warnings.warn(
+                "the file has empty rows among the others, which are answered too", stacklevel=1
+            )
         if taken := answers.keys() & keep:
             raise ValueError(f"--keep names {min(taken)!r}, which is a column of the answers")
         yield pa.table({column: table[column] for column in keep} | answers)
 
 
-def _answers(model: either.Model, X: pa.Table, is_typed: bool) -> dict[str, pa.Array]:
+def _answers(model: either.Model, X: Any, is_typed: bool) -> dict[str, pa.Array]:
     is_regression, parts = isinstance(model, ContinualRegressor), []
     for each in either.predictives(model, X):
         mean = each.mean()

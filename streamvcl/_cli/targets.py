@@ -1,9 +1,11 @@
 """A file's target column: whether it has classes or numbers, and naive guesses at the next ones."""
 
+import math
 import re
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from itertools import takewhile
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,6 +30,9 @@ class TargetColumn(Protocol):
 
     def read(self, array: pa.Array) -> list[Any]:
         """With None for a row that has no target."""
+
+    def check(self, left_out: Counter[Any], rows: int) -> None:
+        """Once a file's `rows` have been read, it raises if they are in doubt."""
 
     def follow(self, y: list[Any]) -> None:
         """Add them to the past."""
@@ -70,7 +75,7 @@ class LabelColumn:
         )
         self.alike = {cells.folded(key): key for key in reversed(self.known)}
         self.missing = {*map(level, hints.missing)}
-        self.past: dict[str, Any] = past or {"rows": 0, "counts": {}, "last": None}
+        self.past: dict[str, Any] = past or {"rows": 0, "counts": {}, "last": None, "run": 0}
 
     def read(self, array: pa.Array) -> list[Any]:
         different, places = columns.distinct(array)
@@ -96,7 +101,7 @@ class LabelColumn:
             key, cell if isinstance(cell, int | float) else str(cell).strip()
         )
 
-    def check_gaps(self, left_out: Counter[Any], rows: int) -> None:
+    def check(self, left_out: Counter[Any], rows: int) -> None:
         """It raises if a word that was taken for a missing label may be a class."""
         are_words = any(cells.plain_number("", str(label)) is None for label in self.known)
         for cell, count in left_out.items() if are_words else ():
@@ -111,7 +116,7 @@ class LabelColumn:
         counts = self.past["counts"]
         for label, count in Counter(y).items():
             counts[spelling(label)] = counts.get(spelling(label), 0) + count
-        self.past.update(rows=self.past["rows"] + len(y), last=spelling(y[-1]))
+        _follow(self.past, [*map({label: spelling(label) for label in {*y}}.get, y)])
 
     @property
     def guesses(self) -> dict[str, Hashable]:
@@ -130,17 +135,33 @@ class NumberColumn:
     description = "numbers"
 
     def __init__(self, reading: Reading, past: dict[str, Any] | None) -> None:
-        self.reading = reading
-        self.past: dict[str, Any] = past or {"rows": 0, "sum": 0.0, "last": None}
+        self.reading, self.total, self.last = reading, 0.0, 0.0
+        self.past: dict[str, Any] = past or {"rows": 0, "sum": 0.0, "last": None, "run": 0}
 
     def read(self, array: pa.Array) -> list[Any]:
         numbers = columns.values("", array, self.reading)
-        return [None if np.isnan(each) else each for each in numbers.tolist()]
+        if len(given := numbers[~np.isnan(numbers)]):
+            self.total, self.last = self.total + given.sum(), given[-1]
+        return [each if each == each else None for each in numbers.tolist()]
+
+    def check(self, left_out: Counter[Any], rows: int) -> None:
+        is_a_sum = self.last and math.isclose(self.total, 2 * self.last, rel_tol=1e-6)
+        if is_a_sum and rows - left_out.total() > MOST_CLASSES:
+            raise ValueError(
+                f"the last target, {self.last:g}, is the sum of all the others: remove that row"
+            )
 
     def follow(self, y: list[Any]) -> None:
-        self.past.update(rows=self.past["rows"] + len(y), sum=sum(y, self.past["sum"]), last=y[-1])
+        self.past["sum"] = sum(y, self.past["sum"])
+        _follow(self.past, y)
 
     @property
     def guesses(self) -> dict[str, float]:
         mean = self.past["sum"] / self.past["rows"]
         return {"the mean": mean, "the last value": self.past["last"]}
+
+
+def _follow(past: dict[str, Any], y: list[Any]) -> None:
+    run = sum(1 for _ in takewhile(lambda each: each == y[-1], reversed(y)))
+    run += past["run"] * (run == len(y) and past["last"] == y[-1])
+    past.update(rows=past["rows"] + len(y), last=y[-1], run=run)

@@ -106,7 +106,15 @@ class ColumnTypes:
                     revisions[name] = found
         if types.rows == OPENING:
             types.open = {name: tally for name, tally in types.open.items() if not tally.is_plain}
+        if types.rows == OPENING > self.rows:
+            types._warn_of_absent()
         return types, revisions
+
+    def _warn_of_absent(self) -> None:
+        found = {*map(key, self.known)}
+        for name in (name for name, _ in self.declared if key(name) not in found):
+            problem = f"{name!r} is named in categorical or text, but no row has had that column"
+            warnings.warn(InputWarning(problem, column=name), stacklevel=6)
 
     def _declaration(self, name: Hashable) -> Reading | None:
         alike = {each: reading for each, reading in self.declared if key(each) == key(name)}

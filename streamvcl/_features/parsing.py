@@ -39,7 +39,7 @@ def parsed(
     for name, given in zip(names, is_given.T, strict=True):
         first = columns.kind_of(name)
         changes = revisions.get(name, {}) if revisions else {}
-        if first is None and not changes and name not in types.known:
+        if first is None and revisions is None:
             continue  # the model does not know it
         written = table.written(name)
         spans = {0: types.known.get(name, NUMBERS)} | changes

@@ -116,7 +116,8 @@ def level(cell: Any, style: str = "") -> float:
 @lru_cache(4096)
 def _level_of_text(given: str, style: str) -> float:
     text = cells.folded(given)
-    digest = zlib.crc32(text.encode(errors="replace"))
+    word = text if style else " ".join(text.split()).removesuffix(".")
+    digest = zlib.crc32(word.encode(errors="replace"))
     if cells.PLAIN_NUMBER.fullmatch(text) and abs(number := float(text)) <= cells.LARGEST:
         if style or USUAL_NUMBER.fullmatch(text) or text == repr(number):
             is_long = text.isdigit() and number > 2**53  # its last digits still tell ids apart

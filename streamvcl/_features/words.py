@@ -13,7 +13,7 @@ from streamvcl._shared.matrices import Sparse
 
 BUCKETS = 2**14  # of each column
 LETTERS = 4  # in a character n-gram
-NORM = 4.0  # of a text's features, which is about that of a small table's inputs
+NORM = 2.0  # of a text's features: that of a few other columns together
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese
 TOKEN = re.compile(rf"[{UNSPACED}]+|[^\W{UNSPACED}]+|\S")

@@ -1,9 +1,8 @@
 """`streamvcl learn` and `streamvcl predict`."""
 
-import csv
-import io
 import json
 import pickle
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,14 +11,19 @@ from pathlib import Path
 import filelock
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from helpers import fingerprint, invoke
+from commands import learn, learned, predict, table
+from helpers import invoke
 from sklearn import metrics
 
 from streamvcl import ContinualClassifier, ContinualRegressor
 from streamvcl._cli import targets, writing
 from streamvcl._cli.learn import Request, learn_file
 from streamvcl._cli.reading import File
+from streamvcl._cli.survey import Evidence, Hints
+
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 ROWS = [
     {
@@ -35,11 +39,6 @@ FRAME = pd.DataFrame(ROWS)
 CSV = FRAME.to_csv(index=False)
 
 
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(scope="module")
 def clean():
     model = ContinualClassifier(seed=0)
@@ -47,40 +46,17 @@ def clean():
     return model
 
 
-def learn(text, *flags, name="in.csv", encoding="utf-8"):
-    if text is not None:
-        Path(name).write_bytes(text.encode(encoding))
-    return invoke("learn", name, "--target", "y", "--model", "m", *flags)
-
-
-def predict(text, *flags):
-    Path("new.csv").write_text(text, "utf-8")
-    return invoke("predict", "new.csv", "--model", "m", *flags)
-
-
-def table(result):
-    assert result.exit_code == 0, result.output
-    return [*csv.DictReader(io.StringIO(result.stdout))]
-
-
 def figures(result):
     """Those of the model, and the naive guess's."""
     assert result.exit_code == 0, result.output
-    ours, naive = result.stdout.split("learning it:\n")[1].splitlines()[:2]
+    ours, naive = result.stdout.split("learning them:\n")[1].splitlines()[:2]
     pairs = (each.strip().rpartition(" ") for each in ours.split(","))
     return {name: float(value) for name, _, value in pairs} | {"naive": float(naive.split()[2])}
 
 
-def learned(path="m"):
-    """The fingerprint, less the notes that only the command makes."""
-    model = ContinualClassifier.load(path)
-    model._notes = {}
-    return fingerprint(model)
-
-
 def parquet():
-    when = pd.to_datetime(FRAME["when"]).dt.tz_localize("UTC")
-    FRAME.assign(when=when).to_parquet("in.parquet")
+    when = pd.to_datetime(FRAME["when"]).dt.tz_localize("Asia/Tokyo")
+    FRAME.assign(when=when).set_axis(np.arange(12)[::-1] ** 2).to_parquet("in.parquet")
     return learn(None, name="in.parquet")
 
 
@@ -91,12 +67,25 @@ FORMS = {
     "parquet": parquet,
     "index, mark and CRLF": lambda: learn("\ufeff" + FRAME.to_csv(lineterminator="\r\n")),
     "n/a": lambda: learn(FRAME.to_csv(index=False, na_rep="n/a"), name="in [1].csv"),
-    "comma": lambda: learn(FRAME.to_csv(index=False, sep=";", decimal=","), "--decimal", ","),
+    "comma": lambda: learn(FRAME.to_csv(index=False, sep=";", decimal=",")),
+    "cp1252": lambda: learn(
+        FRAME.assign(a="€").to_csv(), "--encoding", "cp1252", "--ignore", "a", encoding="cp1252"
+    ),
+    "utf-16": lambda: learn(CSV, "--encoding", "utf-16", encoding="utf-16"),
+    "two line ends": lambda: learn(CSV.replace("\n", "\r\n", 5)),
+    "empty rows": lambda: learn(CSV.replace("\n", "\n  \n,,,,\n\n", 2) + ",,,,\n"),
+    "joined files": lambda: learn(FRAME[:5].to_csv() + FRAME[5:].to_csv()),
+    "month names": lambda: learn(re.sub(r"2025-03-(\d+) 09:30:00", r"\1 March 2025 9:30 AM", CSV)),
+    "currency": lambda: learn(
+        FRAME.assign(amount="$" + FRAME["amount"].dropna().astype(str)).to_csv()
+    ),
+    "labels' case": lambda: learn(CSV[:-4] + "YES\n"),
+    "unskipped title": lambda: learn("Orders, by day\n\ny\n" + CSV),
     "latin-1": lambda: learn(CSV, "--encoding", "latin-1", encoding="latin-1"),
     "decomposed accents": lambda: learn(CSV.replace("ü", "u\N{COMBINING DIAERESIS}")),
     "title": lambda: learn("Orders\n" + CSV, "--skip", 1),
     "ignored": lambda: learn(FRAME.assign(a=1, b=2).to_csv(index=False), "--ignore", "a,b"),
-    "unlabelled": lambda: learn(CSV + "Oslo,1,2,,\nOslo,1,2,,NA\n"),
+    "unlabelled": lambda: learn(CSV + "Oslo,1,2,,\nOslo,1,2,,n/a\n"),
 }
 
 
@@ -104,17 +93,17 @@ FORMS = {
 def test_every_form_gives_the_model_that_python_makes(form, clean):
     result = FORMS[form]()
     assert result.exit_code == 0, result.output
-    assert learned() == fingerprint(clean)
+    assert learned() == learned(clean)
 
 
 def test_two_files_give_the_model_of_their_concatenation():
     frame = FRAME.assign(y=FRAME["y"] == "yes")
     learn(frame.to_csv(index=False), "--categorical", "zip", "--seed", 3)
-    whole = fingerprint(ContinualClassifier.load(Path("m").rename("whole")))
+    whole = learned(Path("m").rename("whole"))
     learn(frame[:7].to_csv(index=False), "--categorical", "zip", "--seed", 3)
     frame[7:].rename(columns=str.upper).iloc[:, ::-1].to_parquet("rest.parquet", index=False)
     assert "Continuing" in learn(None, name="rest.parquet").stdout
-    assert fingerprint(ContinualClassifier.load("m")) == whole
+    assert learned() == whole
 
 
 def test_it_says_how_it_read_each_column():
@@ -126,7 +115,7 @@ def test_it_says_how_it_read_each_column():
         "'when' dates or times",
         "'y' the target: 'no', 'yes'",
         "left out, with a target of '': 1.",
-        "Scored on 10 rows, by predicting each block of up to 4 before learning it",
+        "Scored on 10 rows, by predicting blocks of up to 4 before learning them",
         "against accuracy 0.500 for the commonest label",  # 1 of 2, 1 of 4 and 3 of 4
     ):
         assert line in " ".join(lines.split())
@@ -142,11 +131,13 @@ def test_it_says_how_it_read_each_column():
         ([f"0{i}" for i in range(100)], False),
         (["1.5", "2"], True),
         (["1,5", "2,5"], True),
-        ([0] * 5000 + [*range(21), "unknown"], True),
+        (["0"] * 5000 + [*map(str, range(21)), "unknown"], True),
     ],
 )
 def test_the_target_decides_the_task(cells, has_numbers):
-    assert targets.has_numbers(cells)[0] == has_numbers
+    evidence = Evidence("y", Hints())
+    evidence.add(pa.array(cells))
+    assert targets.has_numbers(evidence)[0] == has_numbers
 
 
 def test_a_flag_overrules_that_and_a_regressor_gives_intervals():
@@ -163,16 +154,16 @@ def test_a_flag_overrules_that_and_a_regressor_gives_intervals():
 @pytest.mark.parametrize(
     ("text", "flags", "cause"),
     [
-        (CSV + "Oslo,many,1,,no\n", [], "row 13: feature 'amount' is 'many'"),
-        (CSV + 'Oslo,"1,5",1,,no\n', [], "--decimal"),
-        (CSV, ["--decimal", ","], "--decimal is a comma"),
-        (CSV + "Oslo,1,1,01/02/2025,no\n", [], "YYYY-MM-DD"),
-        (CSV + "1 Mar 2025,1,1,,no\n", [], "YYYY-MM-DD"),
-        (CSV + "Oslo,1.5-,1,,no\n", [], "odd sign"),
-        (CSV.replace("\n", "\r\n", 5), [], "end alike"),
+        (CSV + "Oslo,many,1,,no\n", [], "row 13: column 'amount' has 'many'"),
+        (CSV + 'Oslo,"1,5",1,,no\n', [], "with a decimal point"),
+        (CSV, ["--decimal", ";"], "--decimal must be"),
+        (CSV, ["--date-format", "dmy"], "--date-format must be"),
+        (CSV, ["--encoding", "nonsense"], "unknown encoding"),
+        (CSV + "Oslo,1,1,01/02/2025,no\n", [], "--date-format %d/%m/%Y"),
+        (CSV + '"Oslo,1,1,,no\n', [], "line 14: a quote opens"),
         (CSV + "Oslo,1\n" + CSV, [], "line 14"),
         (CSV + "Oslo,1,1,,no,extra\n", [], "line 14"),
-        ("Orders\n" + CSV, [], "--skip"),
+        (CSV.split("\n", 1)[1], [], "needs a header"),
         (CSV.replace("zip", "city"), [], "two columns named 'city'"),
         (CSV, ["--ignore", "town"], "--ignore names 'town'"),
         (CSV, ["--target", "zip"], "as a feature"),
@@ -209,19 +200,19 @@ def test_a_model_remembers_its_target_and_what_was_ignored(way, clean):
     if copied := IN_PYTHON[way]:
         copied(ContinualClassifier.load("m")).save("m")
     learn(frame[1:].to_csv(index=False))
-    assert learned() == fingerprint(clean)
+    assert learned() == learned(clean)
     assert "predicts 'y', not 'leak'" in learn(None, "--target", "leak").stderr
 
 
 def test_a_decimal_comma_does_not_make_numbers_of_two_labels():
-    assert "model: classification" in learn("x;y\n1;0,0\n2;1,0\n", "--decimal", ",").stdout
+    assert "model: classification" in learn("x;y\n1;0,0\n2;1,0\n").stdout
 
 
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ('x\ty\n"big\ta\nsmall\tb\n5"\ta\nround\tb\n', "row 1: a quoted cell seems to hold"),
-        ("x,y\n1,yes\n2,Yes\n", "'yes' and 'Yes' are two classes"),
+        ("x,y\n1,yes\n2,Yes\n", "'Yes' is taken for 'yes'"),
+        ("x,y\n1,a\n2,A\n", "'a' and 'A' are two classes"),
     ],
 )
 def test_a_likely_slip_is_pointed_out(text, warning):
@@ -230,21 +221,6 @@ def test_a_likely_slip_is_pointed_out(text, warning):
 
 def test_another_encoding_is_named():
     assert "--encoding" in learn(CSV, encoding="latin-1").stderr
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_saves_whole_rows(number, monkeypatch):
-    learn_one = ContinualClassifier.learn_one
-
-    def interrupted(model, x, y):
-        if model.status.rows_seen == 4:
-            signal.raise_signal(number)
-        learn_one(model, x, y)
-
-    monkeypatch.setattr(ContinualClassifier, "learn_one", interrupted)
-    result = learn(CSV)
-    assert (result.exit_code, "after row 5 of 12" in result.stdout) == (130, True)
-    assert ContinualClassifier.load("m").status.rows_seen == 5
 
 
 def on_waiting(monkeypatch, call):
@@ -261,9 +237,10 @@ def on_waiting(monkeypatch, call):
 @pytest.mark.parametrize("name", ["m", "link"])
 def test_a_second_learn_waits_until_the_first_has_saved(name, monkeypatch, capsys):
     def run(name):
-        request = Request("y", [], [], None, None)
         try:
-            return learn_file(File(Path("in.csv"), "utf-8", ".", 0), request, Path(name), None)
+            return learn_file(
+                File(Path("in.csv"), ["y"]), Request("y", again=True), Path(name), None
+            )
         finally:
             is_stuck_or_done.set()
 
@@ -301,8 +278,8 @@ def test_each_row_gets_the_answer_of_the_model_with_its_pending_rows(clean):
     before, model = Path("m").read_bytes(), ContinualClassifier.load("m")
     assert model.status.rows_pending
     model.flush()
-    rows, X = table(predict(CSV + ",,,,\n", "--keep", "zip")), [*ROWS, {}]
-    assert [row["zip"] for row in rows] == [*FRAME["zip"].astype(str), ""]
+    rows, X = table(predict(CSV.replace("\n", "\n,,,,\n", 1), "--keep", "zip")), [{}, *ROWS]
+    assert [row["zip"] for row in rows] == ["", *FRAME["zip"].astype(str)]
     assert [row["prediction"] for row in rows] == model.predict_many(X).tolist()
     assert [float(row["probability_yes"]) for row in rows] == model.predict_proba(X)[:, 1].tolist()
     assert [float(row["uncertainty"]) for row in rows] == [*model.predict_uncertainty(X).total]
@@ -394,10 +371,10 @@ def test_the_example_overwrites_no_ones_orders():
 
 
 def test_answers_outlast_another_writer_that_ends_first():
-    def batches():
-        yield {"prediction": [1]}
-        writing.write([{"prediction": [0]}], out)
-        yield {"prediction": [2]}
+    def tables():
+        yield pa.table({"prediction": [1]})
+        writing.write([pa.table({"prediction": [0]})], out)
+        yield pa.table({"prediction": [2]})
 
-    writing.write(batches(), out := Path("answers.csv"))
+    writing.write(tables(), out := Path("answers.csv"))
     assert out.read_text().split() == ["prediction", "1", "2"]

@@ -41,7 +41,7 @@ def spoilt(value):
 REFUSED = [
     (lambda m: m.learn_one({"new": 1, "b": np.inf}, 9), "'b' is inf.*Clip"),
     (lambda m: m.learn_one({"b": 10**400}, 9), "'b' is 1000.*too large"),
-    (lambda m: m.learn_one({"b": "3,5"}, 9), "'b' is '3,5'.*decimal comma"),
+    (lambda m: m.learn_one({"b": "3,5"}, 9), "'b' is '3,5'.*decimal point"),
     (lambda m: m.learn_one({"b": [1, 2]}, 9), r"'b' is \[1, 2\]"),
     (lambda m: m.learn_one([1.0, 2.0], 9), "dict of features"),
     (lambda m: m.learn_one({"new": 1}, None), "label is missing"),
@@ -52,7 +52,7 @@ REFUSED = [
     (lambda m: m.learn_many(spoilt(1e39), Y), "'b' is 1e\\+39"),
     (lambda m: m.learn_many(spoilt("red"), Y), "'b' is 'red'.*holds numbers"),
     (lambda m: m.learn_many(spoilt(datetime.datetime(2020, 1, 1)), Y), "'b' is.*2020"),
-    (lambda m: m.learn_many(pl.DataFrame({"new": ["3,5"]}), [9]), "'new' is '3,5'"),
+    (lambda m: m.learn_many(pl.DataFrame({"b": ["$3"]}), [9]), "'b' is '.3'.*no unit"),
     (lambda m: m.learn_many(pa.table({"b": [datetime.date.min]}), [9]), "'b' is datetime"),
     (lambda m: m.learn_many(spoilt(0), [*Y[:-1] + 5, np.nan]), "label is missing"),
     (lambda m: m.learn_many(spoilt(0), pd.array([*Y[:-1], None])), "label is missing"),
@@ -69,10 +69,14 @@ REFUSED = [
     (lambda m: m.learn_many(spoilt(0).iloc[[0] * 5000], range(5000)), "4,096 classes"),
     (lambda m: m.learn_one({"b": "1e999"}, 9), "'b' is '1e999'.*too large"),
     (lambda m: m.learn_many([{"new": 1}, {"new": "red"}], [9, 9]), "'new' is 'red'"),
-    (lambda m: m.learn_many([{"new": "-"}, {"new": "2"}], [9, 9]), "'new' is '2'.*one word"),
-    (lambda m: m.learn_many([{"new": "2025-03-01"}, {"new": 2}], [9, 9]), "'new' is 2.*dates"),
+    (lambda m: m.learn_many([{"new": "-"}, {"new": np.inf}], [9, 9]), "'new' is inf"),
+    (
+        lambda m: m.learn_many([{"new": n} for n in ("9:30", "9:31", 2)], [9] * 3),
+        "'new' is 2.*dates",
+    ),
+    (lambda m: m.learn_one({"new": 1}, "1"), "'1' would be another class than 1"),
 ]
-LABELS_ONLY = "regressor", "4,096 classes"
+LABELS_ONLY = "regressor", "4,096 classes", "'1' would be another class than 1"
 
 
 @pytest.mark.parametrize(
@@ -85,7 +89,7 @@ LABELS_ONLY = "regressor", "4,096 classes"
     ],
 )
 def test_refusals_name_the_cause_and_change_nothing(estimator, call, cause):
-    model = learned(pd.DataFrame(columns()), estimator=estimator)
+    model = learned(pd.concat([pd.DataFrame(columns())] * 3), [*Y] * 3, estimator=estimator)
     before = fingerprint(model)
     with pytest.raises((TypeError, ValueError), match=cause):
         call(model)
@@ -373,4 +377,4 @@ def test_a_frame_with_none_of_the_features_gives_a_warning():
     model, (X, y) = small(), blobs(30)
     model.learn_many(pd.DataFrame(X, columns=list("abcd")), y)
     with pytest.warns(UserWarning, match="no column matches"):
-        model.predict_many(pd.DataFrame(X, columns=list("ABCD")))
+        model.predict_many(pd.DataFrame(X, columns=list("wxyz")))

@@ -9,7 +9,6 @@ import torch
 from helpers import small
 
 from streamvcl import Background, ContinualRegressor, Schema
-from streamvcl._cli.features import FOR_FILES
 from streamvcl._shared.errors import InputError, Remedy
 
 ROW = {"age": 41, "city": "Oslo", "note": None, "when": "2025-03-01", "zip": 98101}
@@ -42,18 +41,13 @@ def test_behind_a_backbone_it_has_the_users_columns_and_not_the_features():
 
 def test_a_refusal_has_its_column_value_and_remedies_also_in_another_process():
     model = small()
-    model.learn_one(ROW, "yes")
+    model.learn_many([ROW] * 100, ["yes"] * 100)
     with pytest.raises(InputError) as caught:
         model.learn_one({"age": "old"}, "yes")
     error = pickle.loads(pickle.dumps(caught.value))
     assert (error.column, error.value, error.remedies[0]) == ("age", "old", Remedy.MISSING)
     problem = "feature 'age' is 'old', but that column holds numbers. "
     assert str(error).startswith(problem + "Pass None")
-    assert error.worded(FOR_FILES).startswith(problem + "Leave the cell empty")
-
-
-def test_the_command_line_has_words_for_each_remedy_that_applies_to_it():
-    assert {*Remedy} - FOR_FILES.keys() == {Remedy.CLASSES}
 
 
 def test_a_frozen_reader_is_left_alone_by_later_rows():

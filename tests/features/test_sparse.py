@@ -169,3 +169,9 @@ def test_past_the_limit_known_features_go_on_being_learned(monkeypatch):
     assert accuracy(model, without_zeros(texts(200, seed=1)[0]), texts(200, seed=1)[1]) > 0.9
     with pytest.raises(ValueError, match="limit of 300"):
         small().learn_many(np.ones((2, 301)), [0, 1])
+
+
+def test_a_column_may_be_picked_twice_as_a_time_is_for_each_period():
+    x = np.array([[1.0, np.nan, 3.0], [np.nan, 5.0, 6.0]])
+    picked = [matrices.picked(each, np.array([2, 0, 2, 7])) for each in (x, matrices.sparse(x))]
+    assert np.array_equal(*picked, equal_nan=True)

@@ -175,7 +175,7 @@ class Colour(enum.Enum):
 
 
 def test_every_form_of_a_mixed_table_is_learned_alike(tmp_path):
-    rng, count = np.random.default_rng(0), 90
+    rng, count = np.random.default_rng(0), 160  # a dtype settles a type sooner
     frame = pd.DataFrame(
         {
             "amount": rng.lognormal(10, 3, count).round(2),
@@ -223,16 +223,6 @@ def test_every_form_of_a_mixed_table_is_learned_alike(tmp_path):
 )
 def test_values_that_are_read_alike(one, other):
     assert fingerprint(fitted([{"a": one}], [0])) == fingerprint(fitted([{"a": other}], [0]))
-
-
-@pytest.mark.parametrize(
-    "value", ["3,5", "1.234,5", "1,234.5", "1 234", ",5", "(3)", "12%", "$4.50"]
-)
-def test_a_marked_number_is_refused_unless_it_is_a_level(value):
-    with pytest.raises(ValueError, match="decimal comma") as refusal:
-        fitted([{"price": value}], [0])
-    assert f"'price' is {value!r}" in str(refusal.value)
-    assert fitted([{"price": value}], [0], categorical=["price"]).predict_one({"price": value}) == 0
 
 
 def test_a_column_of_levels_takes_numbers_too():
@@ -290,7 +280,7 @@ def test_a_module_warns_of_unscaled_features(factor):
 
 
 def test_a_date_in_no_standard_order_gives_a_warning():
-    with pytest.warns(UserWarning, match="'03/04/2025'.*parse"):
+    with pytest.warns(UserWarning, match="'03/04/2025'.*Parse"):
         fitted([{"sold": "03/04/2025"}], [0])
 
 
