@@ -1,15 +1,11 @@
-"""A model in service: pauses under `Background`, damaged checkpoints, and long files. Linux only.
+"""A model in service: pauses under `Background`, and damaged checkpoints. Linux only.
 
-python demos/measure/serving.py DATA [pauses] [minute] [flips] [files]
+python demos/measure/serving.py DATA [pauses] [minute] [flips]
 """
 
 import argparse
-import csv
 import itertools
-import os
 import random
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -24,7 +20,6 @@ from river.datasets import synth
 
 import streams
 from streamvcl import Background, ContinualClassifier
-from streamvcl._cli import example
 
 THREADS, WARM_UP, ROWS = 3, 2000, 20_000
 
@@ -124,41 +119,8 @@ def flips(data, folder):
     print(f"{refused} of 150 bit flips are refused as damage")
 
 
-def command(*words):
-    """Its seconds, and its peak of resident megabytes."""
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [Path(sys.executable).with_name("streamvcl"), *words], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return np.array([time.perf_counter() - started, usage.ru_maxrss / 1000])
-
-
-def files(data, folder):
-    costs = {}
-    for rows in (100, 100, 100_000, 1_000_000):  # the first run may compile
-        path, model, rng = folder / "orders.csv", folder / "model", random.Random(0)
-        with open(path, "w", newline="") as file:
-            writer = csv.DictWriter(file, example._order(0, rng))
-            writer.writeheader()
-            writer.writerows(example._order(number, rng) for number in range(rows))
-        model.unlink(missing_ok=True)
-        costs[rows] = np.array(
-            [
-                command("learn", path, "--target", "returned", "--model", model),
-                command("predict", path, "--model", model, "--out", folder / "answers.csv"),
-            ]
-        )
-    for name, start, short, long in zip(("learn", "predict"), *costs.values(), strict=True):
-        print(
-            f"{name}: seconds and MB {start.round(1)}, {short.round(1)} and {long.round(1)}; "
-            f"ten times the rows cost {(long / short).round(2)} times those"
-        )
-
-
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (pauses, minute, flips, files)}
+    sections = {f.__name__: f for f in (pauses, minute, flips)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
