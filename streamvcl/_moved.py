@@ -18,7 +18,7 @@ PARTS = "composition families penalties rehearsal step_rules"
 MODULES = {
     **dict.fromkeys(PUBLIC.split(), "streamvcl"),
     **{f"_training.parts.{name}": f"streamvcl._variational.parts.{name}" for name in PARTS.split()},
-    "_scores": "streamvcl._storage.format_1",
+    "_scores": "streamvcl._storage.old_evaluation",
     "_alexnets": "streamvcl._benchmarks.convnets",
     "_commands.paper.convnets": "streamvcl._benchmarks.convnets",
     "_coordinates.exported": "streamvcl._features.encoders.exported",

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that --help answers without torch."""
 
+import gc
 import io
 import sys
 import warnings
@@ -26,7 +27,7 @@ Decimal = Annotated[
     str | None, typer.Option(help="The decimal mark, . or , where a column leaves it open.")
 ]
 DateFormat = Annotated[
-    str | None, typer.Option(help="Such as %d/%m/%Y, where a column leaves it open.")
+    list[str] | None, typer.Option(help="Such as %d/%m/%Y, where a column leaves it open.")
 ]
 Missing = Annotated[
     list[str] | None, typer.Option(help="A cell that means a missing value. May be repeated.")
@@ -73,9 +74,9 @@ def learn(
     skip: Skip = 0,
 ) -> None:
     """Learn a file, score it in blocks, and save the model. After Ctrl-C, run it again to go on."""
+    from streamvcl._cli.hints import Hints
     from streamvcl._cli.learn import Request, learn_file
     from streamvcl._cli.reading import File
-    from streamvcl._cli.survey import Hints
 
     with _reporting_on_files():
         table = File(file, [target], encoding, skip)
@@ -85,7 +86,7 @@ def learn(
             categorical=table.named(categorical, "--categorical"),
             text=table.named(text, "--text"),
             labels=label or [],
-            hints=Hints.checked(decimal, date_format, missing or []),
+            hints=Hints.checked(decimal, date_format, missing),
             is_regression=regression,
             seed=seed,
             again=again,
@@ -114,9 +115,9 @@ def predict(
     skip: Skip = 0,
 ) -> None:
     """Answer for each row of a file, with probabilities or a 90% interval, and uncertainty."""
+    from streamvcl._cli.hints import Hints
     from streamvcl._cli.predict import predict_file
     from streamvcl._cli.reading import File
-    from streamvcl._cli.survey import Hints
     from streamvcl._estimators import either
 
     with _reporting_on_files():
@@ -126,7 +127,7 @@ def predict(
             and any(each.exists() and out.samefile(each) for each in (file, model))
         ):
             raise ValueError(f"--out would overwrite {out}, which is being read")
-        hints, loaded = Hints.checked(decimal, date_format, missing or []), either.load(model)
+        hints, loaded = Hints.checked(decimal, date_format, missing), either.load(model)
         table = File(file, loaded.schema.columns, encoding, skip)
         predict_file(table, loaded, hints, table.named(keep, "--keep"), out)
 
@@ -242,6 +243,8 @@ def _reporting_on_files() -> Iterator[None]:
     """Likewise, and warnings too, with advice that names flags rather than arguments."""
     from streamvcl._cli.messages import for_files
 
+    gc.freeze()  # or every collection, and the exit, walks through all of torch
+
     if isinstance(sys.stdout, io.TextIOWrapper):  # it may lack a letter of a column's name
         sys.stdout.reconfigure(errors="backslashreplace")
 
@@ -251,6 +254,7 @@ def _reporting_on_files() -> Iterator[None]:
     with _reporting(ValueError, OSError), warnings.catch_warnings():
         warnings.showwarning = show
         warnings.simplefilter("default", UserWarning)
+        warnings.filterwarnings("ignore", "X lacks")  # the commands have their own words for it
         try:
             yield
         except ValueError as error:

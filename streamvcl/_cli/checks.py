@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from scipy.spatial.distance import cdist
-from scipy.stats import binom, entropy, norm
+from scipy.special import bdtrc, entr
 
 from streamvcl._cli import columns
 from streamvcl._cli.messages import listed
@@ -38,7 +38,7 @@ def why_broken(model: either.Model, X: Any, y: list[Any], run: int) -> str | Non
         return None
     file, kept, rows = both
     if not isinstance(model, ContinualClassifier):
-        return None if run >= FEWEST else _of_numbers(np.array(y), file.answers, kept.answers, rows)
+        return _of_numbers(np.array(y), file.answers, kept.answers, rows, is_sorted=run >= FEWEST)
     classes = model.classes_.tolist()
     places = {label: place for place, label in enumerate(classes)}
     outputs = np.array([places.get(label, -1) for label in y])
@@ -46,10 +46,9 @@ def why_broken(model: either.Model, X: Any, y: list[Any], run: int) -> str | Non
         return _of_new_labels(classes, y, outputs, file, kept, rows)
     outputs, p = outputs[~is_new], file.answers[~is_new]
     commonest = np.bincount(rows.output, rows.w).max() / rows.w.sum()
-    is_sorted = commonest**run < BY_CHANCE
-    if is_sorted or len(outputs) < FEWEST:
+    if len(outputs) < FEWEST:
         return None
-    return _of_labels(classes, outputs, p, kept.answers, rows)
+    return _of_labels(classes, outputs, p, kept.answers, rows, is_sorted=commonest**run < BY_CHANCE)
 
 
 def _of_new_labels(
@@ -72,7 +71,12 @@ def _of_new_labels(
 
 
 def _of_labels(
-    classes: list[Any], outputs: np.ndarray, p: np.ndarray, past: np.ndarray, rows: Rows
+    classes: list[Any],
+    outputs: np.ndarray,
+    p: np.ndarray,
+    past: np.ndarray,
+    rows: Rows,
+    is_sorted: bool,
 ) -> str | None:
     usual, shares = np.average(past, 0, rows.w), np.bincount(outputs) / len(outputs)
     if _skill(past, rows) < SKILL:
@@ -80,10 +84,10 @@ def _of_labels(
     gains = _gains(p, outputs, usual)
     if shares[top := shares.argmax()] >= ALL_BUT:
         is_real = gains.sum() > -SURE  # the log odds of that class's rows, against any rows
-        is_usual = binom.sf(shares[top] * len(p) - 1, len(p), p[:, top].mean()) > BY_CHANCE
+        is_usual = bdtrc(np.sum(outputs == top) - 1, len(p), p[:, top].mean()) > BY_CHANCE
         share, expected = f"{shares[top]:.0%}", f"{p[:, top].mean():.0%}"
         problem = f"{share} of its labels are {classes[top]!r}, but its features suggest {expected}"
-        return None if is_real or is_usual else problem
+        return None if is_real or is_usual or is_sorted else problem
     if _upper_bound(gains) > 0:
         return None
     one_hot = np.eye(len(usual))
@@ -96,25 +100,31 @@ def _of_labels(
 
 def _skill(p: np.ndarray, rows: Rows) -> float:
     usual = np.average(p, 0, rows.w)
-    return float(np.average(_gains(p, rows.output, usual), 0, rows.w) / (entropy(usual) + FLOOR))
+    return float(np.average(_gains(p, rows.output, usual), 0, rows.w) / (entr(usual).sum() + FLOOR))
 
 
-def _of_numbers(y: np.ndarray, answers: np.ndarray, past: np.ndarray, rows: Rows) -> str | None:
+def _of_numbers(
+    y: np.ndarray, answers: np.ndarray, past: np.ndarray, rows: Rows, is_sorted: bool
+) -> str | None:
     mean, deviation, noise = rows.numbers.mean(), rows.numbers.std(), (rows.numbers - past).std()
     if not noise**2 < (1 - SKILL) * deviation**2:
         return None
     values, counts = np.unique(y, return_counts=True)
     if (share := counts.max() / len(y)) >= ALL_BUT:
-        gains = norm.logpdf(y, answers, noise + FLOOR * deviation) - norm.logpdf(y, mean, deviation)
+        noise += FLOOR * deviation
+        squares = ((y - mean) / deviation) ** 2 - ((y - answers) / noise) ** 2
+        gains = squares / 2 + np.log(deviation / noise)  # as in `_gains`, for Gaussians
         is_usual = np.mean(rows.numbers == (value := values[counts.argmax()])) > 1 / 2
-        is_broken = _upper_bound(gains) < 0 and not is_usual
+        is_broken = _upper_bound(gains) < 0 and not (is_usual or is_sorted)
         return f"{share:.0%} of its targets are {value:g}" if is_broken else None
     size, expected = np.abs(y).mean(), np.abs(answers).mean()
     if not expected / OTHER_UNIT < size < expected * OTHER_UNIT:
         return f"its targets are about {size:.3g} in size, and its features suggest {expected:.3g}"
     is_a_slice = not abs(y.mean() - mean) < deviation < 2 * y.std()  # of sorted rows
-    as_columns = (each[:, None] for each in (y, answers, rows.numbers, past))
-    return UNRELATED if not is_a_slice and _have_come_apart(*as_columns, rows.w) else None  # type: ignore[call-arg]
+    if is_a_slice:
+        return None
+    y, answers, past_y, past = (each[:, None] for each in (y, answers, rows.numbers, past))
+    return UNRELATED if _have_come_apart(y, answers, past_y, past, rows.w) else None
 
 
 def _gains(p: np.ndarray, outputs: np.ndarray, usual: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ def cast(array: pa.Array, reading: Reading) -> np.ndarray | None:
     ):
         kind = array.type
     with suppress(pa.ArrowInvalid):
-        if kind:
+        if kind and reading.unit != "%":
             array = array.cast(kind)
             array = array.cast(pa.int64()) if reading.kind == Kind.TIME else array
             found = array.to_numpy(zero_copy_only=False).astype(float)

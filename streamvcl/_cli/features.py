@@ -1,50 +1,67 @@
 """A file's columns as a model's features."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
 
 from streamvcl._cli import columns
+from streamvcl._cli.hints import Hints
 from streamvcl._cli.reading import File
-from streamvcl._cli.survey import Hints, Survey
+from streamvcl._cli.survey import Survey
 from streamvcl._estimators import either
 from streamvcl._features.readings import NUMBERS, Reading
 from streamvcl._shared.rows import Kind
 
 
 class FeatureColumns:
+    """The model's notes have what its files have left open.
+
+    That is the numbers which have shown no decimal mark, and the columns with one value so far.
+    """
+
     def __init__(self, file: File, model: either.Model, used: Iterable[str]) -> None:
         """A column goes by the name that the model has for it, or else by its own."""
-        self.file, self.model, stored = file, model, either.readings(model)
+        self.file, self.model, self.notes = file, model, either.notes(model)
+        stored = either.readings(model)
         places = {file.find(name): name for name in stored}
         self.names: dict[str, Hashable] = {column: places.get(column, column) for column in used}
         self.lacking = [name for name in model.schema.columns if file.find(name) is None]
-        self.known = {column: stored.get(name) for column, name in self.names.items()}
-        for column in self.known.keys() & map(file.find, either.notes(model).get("unmarked", ())):
-            self.known[column] = (self.known[column] or NUMBERS)._replace(style="")
+        self.stored = {column: stored.get(name) for column, name in self.names.items()}
+        for column in self.stored.keys() & map(file.find, self.notes.get("unmarked", ())):
+            self.stored[column] = (self.stored[column] or NUMBERS)._replace(style="")
         self.readings: dict[str, Reading] = {}
 
-    def survey(self, flags: Hints, can_declare: bool, more: dict[str, Reading | None]) -> Survey:
-        """Decide how the file's columns are read, and so many `more`."""
-        remembered = Hints(*either.notes(self.model).get("hints", ()))
-        survey = Survey(self.file, self.known | more, flags, remembered, can_declare)
-        self.readings = {c: each for c, each in survey.readings.items() if c in self.names}
-        return survey
+    def survey(self, flags: Hints, target: str | None = None) -> Survey:
+        return Survey(self.file, flags, Hints(*self.notes.get("hints", ())), target)
 
-    def settle(self, survey: Survey) -> None:
-        """Store the readings in the model. A column keeps its first style, unless flags say so."""
-        notes, decided = either.notes(self.model), {}
-        unmarked = {*notes.get("unmarked", ())} - {*self.names.values()}
+    def settle(
+        self, survey: Survey, declared: Mapping[str, Reading], more: dict[str, Reading | None]
+    ) -> dict[str, Reading]:
+        """Decide the readings, and store them in the model. It also returns those of `more`."""
+        lone = dict(self.notes.get("lone", {}))
+        earlier = {c: lone.pop(name) for c, name in self.names.items() if name in lone}
+        stored = (
+            self.stored
+            | dict.fromkeys(earlier)
+            | {c: declared[c] for c in self.names if c in declared}
+        )
+        readings = survey.readings(stored | more, earlier)
+        self.readings = {column: readings[column] for column in self.names if column in readings}
+
+        decided, unmarked = {}, {*self.notes.get("unmarked", ())} - {*self.names.values()}
         for column, reading in self.readings.items():
-            name, known = self.names[column], self.known[column]
-            if known and known.style and not (survey.flags.decimal or survey.flags.date_format):
-                reading = reading._replace(style=known.style)
-            if reading.kind == Kind.NUMBER and not reading.style:  # a later file may show one
+            name, before = self.names[column], stored[column]
+            if before and before.style and not survey.flags.style(before.kind):
+                reading = reading._replace(style=before.style)
+            if reading.kind == Kind.NUMBER and not reading.style:
                 unmarked, reading = unmarked | {name}, reading._replace(style=".")
+            if not before and len((evidence := survey.evidence[column]).tally.levels) == 1:
+                lone[name] = str(evidence.first[0])
             decided[name] = reading
         either.settle(self.model, decided)
-        notes.update(unmarked=sorted(map(str, unmarked)), hints=[*survey.hints])
+        self.notes.update(unmarked=sorted(map(str, unmarked)), lone=lone, hints=[*survey.hints])
+        return readings
 
     def of(self, table: pa.Table) -> pa.Table:
         arrays = [columns.for_the_model(c, table[c], each) for c, each in self.readings.items()]

@@ -1,7 +1,6 @@
 """One pass over a file, which tests the model on blocks of rows before it learns them."""
 
 import math
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ from streamvcl._cli import columns
 from streamvcl._cli.features import FeatureColumns
 from streamvcl._cli.messages import for_files, listed
 from streamvcl._cli.scores import Scores
+from streamvcl._cli.survey import STYLE_NAMES
 from streamvcl._cli.targets import TargetColumn
 from streamvcl._estimators import either
 from streamvcl._features.notation import STYLES
@@ -36,14 +36,15 @@ class FilePass:
         self.model, self.features, self.file = model, features, features.file
         self.target, self.column, self.done = target, column, done
         self.known: set[Hashable] = {*model.schema.columns}
-        self.rows, self.labelled, self.unlabelled = 0, 0, Counter[Any]()
-        for table in self.file:
-            array = columns.plain(table[target])[max(done - self.rows, 0) :]
-            is_missing = np.array([each is None for each in column.read(array)], bool)
-            self.unlabelled.update(array.filter(is_missing).to_pylist())
-            self.rows += len(table)
-            self.labelled += int(np.sum(~is_missing))
-        column.check(self.unlabelled, self.rows)
+        self.rows = 0
+
+        def targets() -> Iterator[pa.Array]:
+            for table in self.file:
+                yield columns.plain(table[target])[max(done - self.rows, 0) :]
+                self.rows += len(table)
+
+        self.unlabelled = column.examine(targets())
+        self.labelled = self.rows - done - self.unlabelled.total()
         if not (self.labelled or done):
             raise ValueError(f"no row has a target in {self.file.path}: {target!r} is empty")
         self.scores = Scores(model)
@@ -133,13 +134,7 @@ class FilePass:
 def _described(reading: Reading) -> str:
     details = [READ_AS[reading.kind]]
     if reading.kind in STYLES and reading.style not in ("", "."):
-        styles = {
-            ",": "with a decimal comma",
-            "dmy": "day first",
-            "mdy": "month first",
-            "ymd": "year first",
-        }
-        details.append(styles[reading.style])
+        details.append(STYLE_NAMES[reading.style])
     details += ["written as numbers"] * (reading.pattern == AS_NUMBERS)
     return ", ".join(
         details + [f"in {reading.unit}"] * (reading.kind == Kind.NUMBER and bool(reading.unit))

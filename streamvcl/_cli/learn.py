@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 import filelock
 
 from streamvcl._cli import checks, ledger, targets
+from streamvcl._cli.evidence import Evidence, gathered
 from streamvcl._cli.features import FeatureColumns
 from streamvcl._cli.file_pass import FilePass
+from streamvcl._cli.hints import Hints
 from streamvcl._cli.messages import flag, listed
 from streamvcl._cli.reading import File
-from streamvcl._cli.survey import Evidence, Hints, gathered
 from streamvcl._estimators import either
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.regressor import ContinualRegressor
-from streamvcl._features.readings import NUMBERS, TEXTS, Reading
+from streamvcl._features.readings import LEVELS, NUMBERS, TEXTS, Reading
 from streamvcl._shared.atomic import check_writable, write_atomically
 from streamvcl._shared.rows import Kind
 
@@ -50,21 +51,24 @@ def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> b
         model = either.load(path) if path.exists() else None
         notes = either.notes(model) if model else {}
         hints = request.hints.over(Hints(*notes.get("hints", ())))
-        target = gathered(file, [request.target], hints)[request.target]
+        target = Evidence(request.target, hints)
+        gathered(file, {request.target: target})
         if model:
             _check_continuing(model, path, file, request, target)
         model = model or _created(request, target)
 
         entries = [ledger.Entry(*each) for each in notes.get("files", ())]
         entry, earlier = ledger.looked_up(file.path, entries)
-        earlier = None if request.again else earlier
+        is_resumed = bool(earlier and earlier.size == entry.size and not earlier.is_finished)
+        earlier = None if request.again and not is_resumed else earlier
         if earlier and earlier.is_finished and earlier.size == entry.size:
             print(f"{path} has already learned {file.path}. To learn it twice, pass --again.")
             return True
         file_pass = _prepared(file, model, request, earlier.rows if earlier else 0)
         if earlier:
             print(f"Its first {earlier.rows:,} rows have been learned. Going on from there.")
-        _examine(file_pass, path, request.force or bool(earlier and earlier.size == entry.size))
+        warnings.filterwarnings("ignore", "feature .* has only levels")  # they are learned next
+        _examine(file_pass, path, request.force or is_resumed)
 
         with _until_interrupted() as signals:
             is_finished = file_pass.learn(signals)
@@ -89,7 +93,10 @@ def _prepared(file: File, model: either.Model, request: Request, done: int) -> F
     ignored = {*notes.get("ignored", ())}
     left_out = {request.target, *request.ignore, *map(file.find, ignored)}
     features = FeatureColumns(file, model, (c for c in file.columns if c not in left_out))
-    features.known |= {column: TEXTS for column in request.text if column in features.known}
+    new_codes = (
+        c for c in request.categorical if not features.stored.get(c) or c in notes.get("lone", ())
+    )
+    declared = dict.fromkeys(new_codes, LEVELS) | dict.fromkeys(request.text, TEXTS)
     if known and known.isdisjoint(features.names):
         raise ValueError(f"the model knows {listed(features.lacking)}, but {file.description}")
 
@@ -97,10 +104,10 @@ def _prepared(file: File, model: either.Model, request: Request, done: int) -> F
     if isinstance(model, ContinualRegressor):
         more[request.target] = Reading(*notes["reading"]) if "reading" in notes else None
         more[request.target] = more[request.target] or (NUMBERS if known else None)
-    survey = features.survey(request.hints, True, more)
+    survey = features.survey(request.hints, request.target)
+    readings = features.settle(survey, declared, more)
     if not features.readings:
         raise ValueError(f"there is nothing to learn from: {file.description}")
-    features.settle(survey)
 
     column: targets.TargetColumn
     if isinstance(model, ContinualClassifier):
@@ -108,7 +115,7 @@ def _prepared(file: File, model: either.Model, request: Request, done: int) -> F
         classes = model.classes_.tolist()
         column = targets.LabelColumn(classes, notes["labels"], survey.hints, notes.get("past"))
     else:
-        if (reading := survey.readings.get(request.target, NUMBERS)).kind != Kind.NUMBER:
+        if (reading := readings.get(request.target, NUMBERS)).kind != Kind.NUMBER:
             raise ValueError(
                 f"the target {request.target!r} does not hold numbers: pass --classification"
             )
@@ -165,8 +172,14 @@ def _check_continuing(
         raise ValueError(f"{path} has {request.target!r} as a feature, so it cannot be the target")
     if (name := notes.get("target")) is not None and file.find(name) != request.target:
         raise ValueError(f"{path} predicts {name!r}, not {request.target!r}: use another --model")
-    for option, named in (("categorical", request.categorical), ("text", request.text)):
-        if late := [c for c in named if kinds.get(c) in (Kind.NUMBER, Kind.TIME)]:
+    settled = kinds.keys() - {*map(file.find, notes.get("lone", ()))}
+    for option, named, allowed in (
+        ("categorical", request.categorical, {Kind.CATEGORY}),
+        ("text", request.text, {Kind.CATEGORY, Kind.TEXT}),
+    ):
+        if late := [
+            column for column in named if column in settled and kinds[column] not in allowed
+        ]:
             raise ValueError(
                 f"{path} was started without {flag(option, late[0])}: use another --model"
             )

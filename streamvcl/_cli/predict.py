@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from streamvcl._cli import writing
 from streamvcl._cli.delimited import is_empty
 from streamvcl._cli.features import FeatureColumns
+from streamvcl._cli.hints import Hints
 from streamvcl._cli.messages import listed
 from streamvcl._cli.reading import File
-from streamvcl._cli.survey import Hints
 from streamvcl._estimators import either
 from streamvcl._estimators.regressor import ContinualRegressor
 
@@ -34,8 +34,7 @@ def predict_file(
             f"the file lacks {listed(features.lacking)}, which the model knows: taken as missing",
             stacklevel=1,
         )
-        warnings.filterwarnings("ignore", "X lacks")
-    features.survey(hints, False, {})
+    features.readings = features.survey(hints).readings(features.stored, {})
     model.flush()  # so that the pending rows count. The file stays as it is
     writing.write(_tables(features, [*dict.fromkeys(keep)], out), out)
 

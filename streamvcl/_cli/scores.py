@@ -1,11 +1,10 @@
 """How well a model answered blocks of rows, beside naive guesses that knew as much."""
 
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from streamvcl._estimators.either import Model
 from streamvcl._estimators.regressor import ContinualRegressor
@@ -20,7 +19,7 @@ class Scores:
         self.is_regression = isinstance(model, ContinualRegressor)
         self.rows = self.longest = self.unknown = self.pairs = 0
         self.missed = self.log_loss = self.ranked = 0.0
-        self.naive: dict[str, float] = Counter[str]()  # type: ignore[assignment]
+        self.naive = defaultdict[str, float](float)
         self.labels: set[Any] = set()
         self.points: list[tuple[int, Any]] = []  # a block's last row's number, and its score
 
@@ -53,9 +52,9 @@ class Scores:
         self.log_loss -= np.log(own.clip(LEAST_PROBABILITY)).sum()
         self.labels.update(labels, y)
         # Rows are ranked within a block. Across blocks, a sorted file's order would rank them.
-        firsts = int(np.sum(outputs == 0))
-        self.pairs += firsts * (len(y) - firsts)
-        self.ranked += rankdata(p[:, 0])[outputs == 0].sum() - firsts * (firsts + 1) / 2
+        firsts, others = p[outputs == 0, :1], p[outputs != 0, 0]
+        self.pairs += len(firsts) * len(others)
+        self.ranked += np.sum(np.sign(firsts - others) + 1) / 2
 
     def report(self) -> None:
         if not self.rows:

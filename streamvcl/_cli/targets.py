@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamvcl._cli import columns
+from streamvcl._cli.evidence import Evidence
+from streamvcl._cli.hints import Hints
 from streamvcl._cli.messages import flag, listed
-from streamvcl._cli.survey import Evidence, Hints
 from streamvcl._features import cells
 from streamvcl._features.labels import spelling
 from streamvcl._features.readings import Reading, level
@@ -22,6 +23,7 @@ from streamvcl._shared.rows import Kind
 MOST_CLASSES = 20  # that whole numbers are taken for
 NO_LABEL = cells.BLANKS - {"none"}  # which is a usual class
 CODE = re.compile(r"0\d+")
+FEW = 3  # rows
 USUAL_GAPS = 0.1  # the share of rows beyond which a word for a missing label may be a class
 
 
@@ -31,8 +33,8 @@ class TargetColumn(Protocol):
     def read(self, array: pa.Array) -> list[Any]:
         """With None for a row that has no target."""
 
-    def check(self, left_out: Counter[Any], rows: int) -> None:
-        """Once a file's `rows` have been read, it raises if they are in doubt."""
+    def examine(self, arrays: Iterable[pa.Array]) -> Counter[Any]:
+        """A file's cells that are no target, with their counts. It raises if they are in doubt."""
 
     def follow(self, y: list[Any]) -> None:
         """Add them to the past."""
@@ -74,7 +76,7 @@ class LabelColumn:
             {*map(spelling, exact)},
         )
         self.alike = {cells.folded(key): key for key in reversed(self.known)}
-        self.missing = {*map(level, hints.missing)}
+        self.missing = hints.missing_levels
         self.past: dict[str, Any] = past or {"rows": 0, "counts": {}, "last": None, "run": 0}
 
     def read(self, array: pa.Array) -> list[Any]:
@@ -101,12 +103,27 @@ class LabelColumn:
             key, cell if isinstance(cell, int | float) else str(cell).strip()
         )
 
-    def check(self, left_out: Counter[Any], rows: int) -> None:
-        """It raises if a word that was taken for a missing label may be a class."""
+    def examine(self, arrays: Iterable[pa.Array]) -> Counter[Any]:
+        counts, last, before = Counter[Any](), None, {*self.known, *self.exact}
+        for array in filter(len, arrays):
+            counts.update(dict(columns.counted(array)))
+            last = array[-1].as_py()
+        left_out = Counter({cell: n for cell, n in counts.items() if self._label(cell) is None})
+        self._refuse_doubtful_gaps(left_out, counts.total())
+        is_new = counts[last] == 1 and (key := spelling(last)) in self.known.keys() - before
+        if is_new and counts.total() > MOST_CLASSES and not key.isdigit():
+            for whole in (each for each in self.known if each != key and each.startswith(key)):
+                raise ValueError(
+                    f"the last label, {key!r}, may be {whole!r} in a file that was cut short. If "
+                    f"it is a class, pass {flag('label', key)}"
+                )
+        return left_out
+
+    def _refuse_doubtful_gaps(self, left_out: Counter[Any], rows: int) -> None:
         are_words = any(cells.plain_number("", str(label)) is None for label in self.known)
         for cell, count in left_out.items() if are_words else ():
             is_a_word = isinstance(cell, str) and cell.strip() and level(cell) not in self.missing
-            if is_a_word and (cell.strip() == "NA" or count > USUAL_GAPS * rows):
+            if is_a_word and (cell.strip() == "NA" or count > max(USUAL_GAPS * rows, FEW)):
                 raise ValueError(
                     f"the target is {cell!r} in {count:,} of {rows:,} rows. If that is a class, "
                     f"pass {flag('label', cell)}. If it means none, pass {flag('missing', cell)}"
@@ -135,21 +152,25 @@ class NumberColumn:
     description = "numbers"
 
     def __init__(self, reading: Reading, past: dict[str, Any] | None) -> None:
-        self.reading, self.total, self.last = reading, 0.0, 0.0
+        self.reading = reading
         self.past: dict[str, Any] = past or {"rows": 0, "sum": 0.0, "last": None, "run": 0}
 
     def read(self, array: pa.Array) -> list[Any]:
         numbers = columns.values("", array, self.reading)
-        if len(given := numbers[~np.isnan(numbers)]):
-            self.total, self.last = self.total + given.sum(), given[-1]
         return [each if each == each else None for each in numbers.tolist()]
 
-    def check(self, left_out: Counter[Any], rows: int) -> None:
-        is_a_sum = self.last and math.isclose(self.total, 2 * self.last, rel_tol=1e-6)
-        if is_a_sum and rows - left_out.total() > MOST_CLASSES:
+    def examine(self, arrays: Iterable[pa.Array]) -> Counter[Any]:
+        left_out, rows, total, last = Counter[Any](), 0, 0.0, 0.0
+        for array in arrays:
+            numbers = columns.values("", array, self.reading)
+            left_out.update(array.filter(np.isnan(numbers)).to_pylist())
+            if len(given := numbers[~np.isnan(numbers)]):
+                rows, total, last = rows + len(given), total + given.sum(), given[-1]
+        if last and rows > MOST_CLASSES and math.isclose(total, 2 * last):
             raise ValueError(
-                f"the last target, {self.last:g}, is the sum of all the others: remove that row"
+                f"the last target, {last:g}, is the sum of the others: remove that row"
             )
+        return left_out
 
     def follow(self, y: list[Any]) -> None:
         self.past["sum"] = sum(y, self.past["sum"])

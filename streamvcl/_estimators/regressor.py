@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from river import base, proba
+from river import base
 from torch import nn
 
 from streamvcl._estimators import assembly
@@ -131,13 +131,14 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
         mean = answer.mean().item()
         if not with_dist:
             return mean
+        from river import proba  # which is slow to import
+
         variance = min(answer.uncertainty()[0, 0], WIDEST)
         return proba.Gaussian._from_state(n=1, m=mean, var=variance, ddof=0)  # as River's own do
 
-    def predict_dist_one(self, x: Row, *, task: Hashable = None) -> proba.Gaussian:
+    def predict_dist_one(self, x: Row, *, task: Hashable = None) -> Any:
         """River's newer name for `with_dist=True`."""
-        distribution: proba.Gaussian = self.predict_one(x, with_dist=True, task=task)
-        return distribution
+        return self.predict_one(x, with_dist=True, task=task)
 
     def predict_many(self, X: Any, *, task: Any = None) -> Any:
         """A series like `X`. An array gives an array."""

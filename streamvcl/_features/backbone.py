@@ -5,7 +5,8 @@ import numbers
 import pickle
 import threading
 from collections.abc import Callable, Mapping
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any, Self
 
 import narwhals as nw
@@ -63,6 +64,12 @@ class FrozenModule:
                 parts.append(found[key])
             self._remembered = {} if to_learn or count > MOST_REMEMBERED else found
         return parts
+
+    @cached_property
+    def takes_texts(self) -> bool:
+        with self._lock, suppress(Exception):  # a user's code may raise anything
+            return bool(self._run({"": ["a text"]}).size)
+        return False
 
     def packed(self) -> nn.Module:
         """A copy to pickle. During a pass, the module holds our hooks and may change itself."""
@@ -136,6 +143,15 @@ class Backbone:
         features = np.concatenate(parts) if parts else np.zeros((0, 0), np.float32)
         return features * (NORM / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-30))
 
+    def suits_texts_of(self, X: Any) -> bool:
+        """Whether these first rows are a table that it cannot read whole, beyond one text."""
+        are_dicts = isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
+        if not (_are_numbers([*X[0].values()]) if are_dicts else tables.as_frame(X) is not None):
+            return False
+        if (table := tables.read_rows(X)).odd:
+            return len(table.names) > 1
+        return self.frozen.takes_texts
+
     def is_row(self, X: Any) -> bool:
         """A text, or a dict of numbers, of texts or of one text's tokens."""
         if not isinstance(X, Mapping):
@@ -181,16 +197,6 @@ class Backbone:
             self.columns = None if is_settled else columns
         table = tables.only_numbers(table, columns)
         return np.nan_to_num(dense(columns.to_predict(table, is_fixed=True)))
-
-
-def is_a_mixed_table(X: Any) -> bool:
-    """Several named columns, not all of numbers."""
-    if (frame := tables.as_frame(X)) is not None:
-        return len(frame.columns) > 1 and bool(tables.read_rows(X).odd)
-    are_dicts = isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
-    return bool(
-        are_dicts and len(X[0]) > 1 and _are_numbers([*X[0].values()]) and tables.read_rows(X).odd
-    )
 
 
 def _is_array(value: Any) -> bool:

@@ -154,10 +154,11 @@ class ColumnTypes:
                 continue
             tally.add(name, cell)
             reading, is_in_doubt = _provisional(name, tally, cell)
+            reading = TEXTS if (last, reading) == (TEXTS, LEVELS) else reading  # which it includes
             if reading != last:
                 self.known[name] = last = reading
                 yield row, reading
-            if tally.settled is not None or (tally.values >= OPENING and not is_in_doubt):
+            if tally.is_coded or (tally.values >= OPENING and not is_in_doubt):
                 return
         if tally.values:
             self.open[name] = tally
@@ -191,7 +192,8 @@ def _provisional(name: Hashable, tally: Tally, cell: Any) -> tuple[Reading, bool
             f"feature {name!r} is {date!r}, and is read as a category until a date shows the order "
             "of day and month. Parse it, or write it as YYYY-MM-DD"
         )
-        warnings.warn(InputWarning(problem, column=name, value=date), stacklevel=7)
+        if date == cell:
+            warnings.warn(InputWarning(problem, column=name, value=date), stacklevel=7)
         return LEVELS, True
     if reading.kind == Kind.NUMBER:
         reading = reading._replace(style=reading.style or ".")
@@ -199,7 +201,9 @@ def _provisional(name: Hashable, tally: Tally, cell: Any) -> tuple[Reading, bool
             reading = reading._replace(missing=tuple(sorted({*reading.missing, level(cell)})))
     if level(cell) in reading.missing:
         _warn(name, cell, reading)
-    return reading, False
+    return reading, reading.kind == Kind.TIME and len(
+        tally.styles(Kind.TIME)
+    ) == 2  # as by 1/1/2025
 
 
 def _warn(name: Hashable, cell: Any, reading: Reading) -> None:

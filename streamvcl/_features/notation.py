@@ -16,12 +16,13 @@ from streamvcl._shared.rows import Kind
 
 STYLES = {Kind.NUMBER: (".", ","), Kind.TIME: ("dmy", "mdy", "ymd")}
 
-CURRENCY = r"[a-z]{0,2}[$¢-¥₠-⃀]|usd|eur|gbp|chf"
+CURRENCY = r"[a-z]{0,2}[$¢-¥₠-⃀]|(?:usd|eur|gbp|chf|sek|nok|dkk|pln|inr|jpy|cad|aud|kr|rs)\.?"
 AMOUNT = re.compile(
-    rf"(?P<sign>[(+-]?)(?P<before>(?:{CURRENCY}) ?)?(?P<minus>-?)"
+    rf"(?P<sign>[(+-]?)(?P<before>(?:{CURRENCY}) ?)?(?P<inner>[(-]?)"
     r"(?P<digits>[\d.,](?:[\d.,'\u2019 ]*\d)?)(?P<power>e[+-]?\d+)?"
-    r"(?P<after> ?[%$¢-¥₠-⃀°][a-z]?| [^\W\d]{1,8}|[a-z]{2,3})?(?P<end>[)-]?)"
+    r"(?P<after> ?[%$¢-¥₠-⃀°円元][a-z]?| [^\W\d][\w/]{0,7}|[a-z]{2,3})?(?P<end>[)-]?)"
 )
+IP_ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.|$)){4}")
 DIGITS = {  # in groups of three, or of two and then three as in India
     point: re.compile(
         rf"([1-9]\d{{0,2}}(?:[{other}'\u2019 ]\d{{2,3}})*[{other}'\u2019 ]\d{{3}}|\d*)"
@@ -29,16 +30,16 @@ DIGITS = {  # in groups of three, or of two and then three as in India
     )
     for point, other in (".,", ",.")
 }
-DURATION = re.compile(r"\d+ days?,? [\d:.]+|-?p(\d+d)?t[\d.hms]+|p\d+d")
+DURATION = re.compile(r"(-?\d+) days?,? \+?(\d+:[\d:.]+)|-?p(\d+d)?t[\d.hms]+|p\d+d")
 DURATIONS = TypeAdapter(dt.timedelta)
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 CLOCK = re.compile(
-    r"(?:^|[ t,])(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)? ?(?:([ap])\.?m\.?)?"
-    r" ?(?:z|utc|gmt)?(?:[+-]\d\d:?(?:\d\d)?)?$"
+    r"(?:^|[ t,]| at )(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)? ?(?:([ap])\.?m\.?)?"
+    r" ?(?:z|utc|[a-z]{1,3}[dsmt]t|[cew]et)?(?:[+-]\d\d:?(?:\d\d)?)?$"
 )
 WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
-SPACERS = re.compile(r"[-/., 年月日]+")
+SPACERS = re.compile(r"[-/., 年月日]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)")
 DATES = {
     "dmy": ["%d %m %Y", "%d %m %y"],
     "mdy": ["%m %d %Y", "%m %d %y"],
@@ -96,17 +97,20 @@ def _of_text(given: str) -> Written:
             return Written.evident(
                 Kind.TIME, cells.seconds(dt.datetime.fromisoformat(text.upper()))
             )
-        if DURATION.fullmatch(text):
-            duration = DURATIONS.validate_python(text.upper())
-            return Written.evident(Kind.NUMBER, duration.total_seconds())
+        if found := DURATION.fullmatch(text):
+            rest = DURATIONS.validate_python(found[2].zfill(8) if found[2] else text.upper())
+            return Written.evident(Kind.NUMBER, 86_400 * int(found[1] or 0) + rest.total_seconds())
     return _amount(text) or _time(text) or WORD
 
 
 def _amount(text: str) -> Written | None:
-    if not (found := AMOUNT.fullmatch(text)) or (found["sign"] == "(") != (found["end"] == ")"):
+    if not (found := AMOUNT.fullmatch(text)) or IP_ADDRESS.fullmatch(text):
         return None
-    unit = (found["before"] or found["after"] or "").strip()
-    sign = "-" * bool(found["sign"] in ("-", "(") or found["minus"] or found["end"])
+    if text.count("(") != text.count(")"):
+        return None
+    unit = " ".join(f"{found['before'] or ''} {found['after'] or ''}".split())
+    unit = unit.removesuffix("s") if len(unit) > len("lbs") else unit  # 1 day, 2 days
+    sign = "-" * bool(found["sign"] in ("-", "(") or found["inner"] or found["end"])
     power = found["power"] or "e-2" * (unit == "%")
     values = {}
     for point, digits in DIGITS.items():
@@ -135,7 +139,7 @@ def _time(text: str) -> Written | None:
 
 @lru_cache(4096)
 def _days(text: str) -> dict[str, float]:
-    days = {}
+    days: dict[str, float] = {}
     for style, patterns in DATES.items():
         for pattern in [*patterns, *EVIDENT_DATES] if any(map(str.isdigit, text)) else ():
             with suppress(ValueError):

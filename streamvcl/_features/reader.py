@@ -11,7 +11,7 @@ import numpy as np
 
 from streamvcl._features import tables, words
 from streamvcl._features.attendance import Attendance
-from streamvcl._features.backbone import Backbone, is_a_mixed_table
+from streamvcl._features.backbone import Backbone
 from streamvcl._features.columns import Columns
 from streamvcl._features.heads import Heads
 from streamvcl._features.inference import ColumnTypes, Revisions
@@ -125,10 +125,10 @@ class Reader(Generic[T]):
         return self.attendance.matched(tables.read_row(x), self.columns)
 
     def read_rows(self, X: Any, to_learn: bool = False) -> Table:
-        if self.backbone and not self.has_rows:
-            self.backbone.is_for_texts = bool(self.types.declared) or is_a_mixed_table(X)
-        if self.backbone and not self.backbone.is_for_texts:
-            return self.backbone.read(X, self.has_rows, to_learn)
+        if (backbone := self.backbone) and not self.has_rows:
+            backbone.is_for_texts = bool(self.types.declared) or backbone.suits_texts_of(X)
+        if backbone and not backbone.is_for_texts:
+            return backbone.read(X, self.has_rows, to_learn)
         return self.attendance.matched(tables.read_rows(X), self.columns)
 
     def read_either(self, X: Any) -> Table:

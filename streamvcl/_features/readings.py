@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ AS_NUMBERS = "number"  # the pattern of a column that has them
 
 class Reading(NamedTuple):
     kind: Kind
-    style: str = ""  # as in `notation`. Without one, a value must be the same in every style
+    style: str = ""  # as in `notation`. Without one, a value must show no preference
     unit: str = ""  # that its numbers may have
     pattern: str = ""  # of its times, for `strptime`
     missing: tuple[float, ...] = ()  # the levels, such as "-", that stand for a missing value
@@ -39,21 +39,32 @@ class Reading(NamedTuple):
             return math.nan
         if self.kind in (Kind.CATEGORY, Kind.TEXT):
             return level(cell, self.style)
-        is_plain = number is not None and (self.style == "." or not isinstance(cell, str))
-        if self.kind == Kind.NUMBER and is_plain:
-            return cast(float, number)
+        value = self._value(name, cell, number)
+        if value is None or not math.isfinite(value):
+            raise self._refusal(name, cell)
+        return math.nan if value in self.missing else value
+
+    def _value(self, name: Hashable, cell: Any, number: float | None) -> float | None:
         if self.pattern and (seconds := self.by_pattern(cell)) is not None:
             return seconds
+        if self.kind == Kind.NUMBER and number is not None:
+            if self.unit == "%" and abs(number) > 1:  # it may have lost its sign
+                return None
+            if self.style == "." or not isinstance(cell, str):
+                return number
         kind, values, unit = notation.written(name, cell)
-        if kind == self.kind and unit in ("", self.unit):
-            found = {values.get(s) for s in ([self.style] if self.style else notation.STYLES[kind])}
-            if len(found) == 1 and (value := found.pop()) is not None and math.isfinite(value):
-                return value
-        raise self._refusal(name, cell)
+        if kind != self.kind or unit not in ("", self.unit):
+            return None
+        if self.style:
+            return values.get(self.style)
+        found = {*values.values()}
+        return found.pop() if len(found) == 1 < len(values) else None
 
     def read_all(self, name: Hashable, column: Any) -> Sequence[float] | np.ndarray:
         dtype = column.dtype.kind if isinstance(column, np.ndarray) else None
-        if dtype == ("M" if self.kind == Kind.TIME else "f"):  # most cells, in short
+        if (
+            dtype == ("M" if self.kind == Kind.TIME else "f") and self.unit != "%"
+        ):  # most cells, in short
             values = np.floor((column - np.datetime64(0, "s")) / SECOND) if dtype == "M" else column
             return np.where(np.isin(values, self.missing), np.nan, values)
         return each_once(partial(self.read, name), column)
@@ -66,9 +77,11 @@ class Reading(NamedTuple):
             for low, high, origin, seconds in SERIAL_DATES:
                 if number is not None and low < number < high:
                     return round((number - origin) * seconds)
-            pattern = "%Y%m%d" * (len(text) == 8)
+            pattern = "%Y%m%d"
         with suppress(ValueError, re.error):
-            return cells.seconds(dt.datetime.strptime(text, pattern))
+            when = dt.datetime.strptime(text, pattern)
+            if number is None or len(when.strftime(pattern)) == len(text):  # it takes 1 for 01
+                return cells.seconds(when)
         return None
 
     def _refusal(self, name: Hashable, cell: Any) -> InputError:
@@ -81,7 +94,7 @@ class Reading(NamedTuple):
             holds = holds if kind == Kind.TIME else "dates or times"
         elif kind != Kind.NUMBER:
             holds = "numbers"
-        elif unit not in ("", self.unit):
+        elif unit not in ("", self.unit) or (self.unit == "%" and not unit):
             holds = f"numbers in {self.unit}" if self.unit else "numbers with no unit"
         else:
             holds = f"numbers with a decimal {'comma' if self.style == ',' else 'point'}"

@@ -190,7 +190,8 @@ def _read_columns(names: Sequence[Hashable], columns: list[Any], count: int) -> 
         given = np.concatenate(rows), places, rounded(np.concatenate(numbers, dtype=float))
         matrix: Matrix = zeros.of_cells(*given, count, omits_zeros)
     else:
-        matrix = zeros.thinned(rounded(np.array(numbers, float).reshape(len(names), count).T))
+        by_column = np.array(numbers, float).reshape(len(names), count)
+        matrix = zeros.thinned(rounded(by_column.T.copy()))
     return Table(names, matrix, odd, lambda name: columns[names.index(name)])
 
 

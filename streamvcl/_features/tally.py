@@ -16,7 +16,8 @@ from streamvcl._shared.rows import Kind
 MOST_LEVELS = 10_000  # that are remembered
 SLIPS = 0.02  # the share of values that may be slips. More of them mean something
 VARIETY = 4  # different numbers for each different word, if the words are only placeholders
-NAME, TEXT_EVIDENCE = 2, 20  # in words: the length of a category's name, and the excess of texts
+NAME, SENTENCE = 2, 5  # their usual lengths, in words
+TEXT_EVIDENCE, MANY_WORDS = 20, 150  # in words beyond a name's
 HAS_A_DIGIT = re.compile(r"\d")
 
 
@@ -33,7 +34,8 @@ class Tally:
     levels: dict[str, int] = field(default_factory=dict)
     placeholders: Counter[str] = field(default_factory=Counter)  # the levels that have no digit
     text_evidence: float = 0.0
-    settled: int | None = None  # a `Kind` that later values cannot change
+    words: int = 0  # beyond a name's, in all its levels
+    is_coded: bool = False  # it has had an `Enum`
 
     def copy(self) -> Self:
         held: dict[str, Any] = {k: v.copy() for k, v in vars(self).items() if isinstance(v, dict)}
@@ -62,32 +64,36 @@ class Tally:
             self.placeholders[code] += times
         if len(self.levels) < MOST_LEVELS:
             self._weigh_as_text(code, 0 if values else max(words.count(text) - NAME, 0), times)
-        if isinstance(cell, Enum):
-            self.settled = int(Kind.CATEGORY)
+        self.is_coded |= isinstance(cell, Enum)
 
     def _weigh_as_text(self, code: str, excess: int, times: int) -> None:
         """By Good and Turing, the levels that came once stand for those that are yet to come.
 
         So their words are evidence of text, and each row is half a word against it.
         """
+        self.words += excess * (code not in self.levels)
         excess *= code not in self.levels and times == 1
         self.text_evidence += excess - self.levels.get(code, 0) - times / 2
         self.levels[code] = excess
-        if self.text_evidence >= TEXT_EVIDENCE and self.settled is None:
-            self.settled = int(Kind.TEXT)
+
+    @property
+    def _is_text(self) -> bool:
+        """Or it has many different sentences, however often they come."""
+        are_sentences = self.words >= (SENTENCE - NAME) * len(self.levels) >= MANY_WORDS
+        return self.text_evidence >= TEXT_EVIDENCE or are_sentences
 
     @property
     def reading(self) -> Reading:
         """Numbers or times, unless too many values are neither. In doubt, it has no style."""
-        if self.settled is not None:
-            return TEXTS if self.settled == Kind.TEXT else LEVELS
+        if self.is_coded:
+            return LEVELS
         kind = max(STYLES, key=self._readable)
         readable, placeholders = self._readable(kind), self.placeholders.total()
         others, slips = self.values - readable - placeholders, SLIPS * self.values
         are_codes = kind == Kind.NUMBER and not self.has_fractions and others >= slips
         is_varied = len(self.levels) >= (1 + VARIETY) * len(self.placeholders)
         if readable <= others or are_codes or not (is_varied or placeholders < slips):
-            return LEVELS
+            return TEXTS if self._is_text else LEVELS
         return self.reading_as(kind)
 
     def reading_as(self, kind: Kind) -> Reading:

@@ -62,11 +62,13 @@ class CategoricalPredictive(NamedTuple):
         return _mean_softmax(np.ascontiguousarray(self.logits))
 
     def uncertainty(self, is_unknown: np.ndarray) -> np.ndarray:
-        total = entr(self.mean()).sum(-1)
         if self.epistemic_share is None:  # it is then the mutual information
-            aleatoric = np.minimum(entr(softmax(self.logits)).sum(-1).mean(0), total)
+            p = softmax(self.logits)
+            total = entr(p.mean(0)).sum(-1)
+            aleatoric = np.minimum(entr(p).sum(-1).mean(0), total)
             parts = np.stack([total, aleatoric, total - aleatoric], 1)
         else:
+            total = entr(self.mean()).sum(-1)
             epistemic = total * self.epistemic_share
             parts = np.stack([total, total - epistemic, epistemic], 1)
         ignorance = np.maximum(total, math.log(2))  # at least a choice between two labels

@@ -1,11 +1,8 @@
 """The part of format 1's migration that needs objects, and not only plain values."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from streamvcl._evaluation.results import Evaluation
 from streamvcl._variational.networks.modules.examination import Examination
 from streamvcl._variational.networks.modules.network import ModuleNetwork
 
@@ -27,11 +24,3 @@ def restore_module(
 
 def _unwrapped(name: str) -> list[str]:
     return [part for part in name.split(".") if part not in ("_orig_mod", "module")]
-
-
-class OldEvaluation(Evaluation):
-    """It lacks the figures of a regressor, and becomes an `Evaluation` as it is unpickled."""
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        object.__setattr__(self, "__class__", Evaluation)
-        self.__setstate__(state | {"__dict__": vars(self.model_construct(**state["__dict__"]))})

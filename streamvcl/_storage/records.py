@@ -100,7 +100,7 @@ RECORDS = {
     "column-tally": _record(
         Tally,
         "values fits units disputes disputed has_fractions is_plain levels placeholders "
-        "text_evidence settled",
+        "text_evidence words is_coded",
     ),
     "attendance": _record(Attendance, "regulars rows"),
     "labels": _record(Labels, "classes heads spare hidden"),

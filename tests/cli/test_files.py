@@ -19,9 +19,10 @@ from sklearn import metrics
 
 from streamvcl import ContinualClassifier, ContinualRegressor
 from streamvcl._cli import targets, writing
+from streamvcl._cli.evidence import Evidence
+from streamvcl._cli.hints import Hints
 from streamvcl._cli.learn import Request, learn_file
 from streamvcl._cli.reading import File
-from streamvcl._cli.survey import Evidence, Hints
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 

@@ -110,6 +110,9 @@ DAYS = pd.date_range("2003-02-24", periods=40, freq="3D")
         (["3/4/25 called", "4/4/25 wrote", "no answer"], "category"),
         (["ok"] * 300 + [f"parcel {word} was lost on its way" for word in AMOUNTS], "text"),
         (["neither agree nor disagree", "strongly agree with it"] * 200, "category"),
+        ([f"west park store {name}" for name in "abcdefghijklmnopqrst"] * 9, "category"),
+        ([f"my parcel number {i} was lost again" for i in range(60)] * 9, "text"),
+        ([*(f"{word} " * 20 for word in "abc"), *AMOUNTS], "number"),
         (["A", "B", "C", "1", "1", "1", "1"] * 20, "category"),
     ],
 )
@@ -185,7 +188,72 @@ def test_a_column_that_has_shown_no_mark_is_still_open_to_that_doubt():
 
 def test_a_file_in_another_style_casts_doubt_on_all_its_columns():
     learn("x,z,y\n1.5,2.5,a\n3.5,1000.5,b\n")
-    assert table(predict("x;z\n1,5;1.000\n")) == table(predict("x,z\n1.5,1000\n"))
+    _, comma = advice(predict("x;z\n1,5;1.000\n"))
+    assert table(predict(None, *comma)) == table(predict("x,z\n1.5,1000\n"))
+    assert "'x' is read with a decimal comma" in predict("x;z\n1,5;7\n").stderr
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "flags"),
+    [
+        ("1,007", "1,25", ["--decimal", "."]),
+        ("03/04/2025", "03/13/2025", ["--date-format", "%d/%m/%Y"]),
+    ],
+)
+def test_one_cell_does_not_overturn_a_flag_or_the_stored_style(usual, odd, flags):
+    text = as_csv([usual] * 9 + [odd])
+    assert f"row 10: column 'x' has {odd!r}" in learn(text, *flags).stderr
+    of([usual, usual.replace("0", "1", 1)], *flags)
+    assert f"row 10: column 'x' has {odd!r}" in predict(text).stderr
+
+
+def test_nor_does_one_among_many_decide_a_new_column_or_another():
+    assert "may be 1007" in learn(as_csv(["1,007"] * 99 + ["1,25"])).stderr
+    assert "may be 1.137" in learn('x,z,y\n1.137,"1,4",a\n').stderr
+    assert "comma" not in learn("x,z,y\n1.137,192.168.100.100,a\n").stdout
+
+
+def test_a_day_that_equals_its_month_is_no_doubt():
+    assert of(["05/05/2025 0:00", "05/05/2025 1:00"]) == of(["2025-05-05", "2025-05-05 01:00"])
+
+
+def test_a_pattern_leaves_amounts_alone_and_must_fit_something():
+    assert "no column fits" in learn(as_csv([202511, 199912]), "--date-format", "%Y%m%d").stderr
+
+
+def test_a_percentage_needs_its_sign():
+    of(["7%", "12%"])
+    assert table(predict("x\n0.07\n")) == table(predict("x\n7 %\n"))
+    assert "holds numbers in %" in predict("x\n7\n").stderr
+
+
+def test_a_missing_number_is_missing_however_it_is_written():
+    assert of(["-999.00", "1,072.50"], "--missing", "-999") == of([None, 1072.5])
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "flags", "kind"),
+    [
+        ("-", AMOUNTS, [], "number"),
+        ("123", ["A1", "77"], [], "category"),
+        (None, [1, 2], ["--categorical", "x"], "category"),
+    ],
+)
+def test_a_column_of_one_value_is_left_open(first, later, flags, kind):
+    learn(pd.DataFrame({"x": [first] * 2, "z": [1, 2], "y": "a"}).to_csv())
+    assert learn(pd.DataFrame({"x": later, "z": 1, "y": "a"}).to_csv(), *flags).exit_code == 0
+    assert learned()[0].columns["x"] == kind
+
+
+def test_a_categorical_column_of_parquet_is_one_as_in_a_frame():
+    pd.DataFrame({"x": pd.Categorical(["1", "2"]), "y": "a"}).to_parquet("in.parquet")
+    assert "categories" in learn(None, name="in.parquet").stdout
+
+
+def test_a_last_label_that_was_cut_short_is_refused():
+    result = learn(as_csv(range(30), y=["no", "yes"] * 15)[:-2])
+    assert "'ye', may be 'yes'" in result.stderr
+    assert learn(None, *advice(result)[0]).exit_code == 0
 
 
 @pytest.mark.parametrize("cell", ["2.0.1", "#DIV/0!", "about 5", "5%", "inf"])

@@ -61,7 +61,7 @@ def test_it_goes_on_after_an_interrupt_and_keeps_the_model_from_before(number, m
         patch.setattr(ContinualClassifier, "learn_many", interrupted)
         result = learn(None)
     assert (result.exit_code, "after row 50 of 200" in result.stdout, seen()) == (130, True, 100)
-    assert learn(None).exit_code == 0
+    assert learn(None, *["--again"] * (number == signal.SIGTERM)).exit_code == 0
     assert (learned(), Path("m.previous").read_bytes()) == (whole, first)
     assert Path("m.previous").stat().st_mode == Path("m").stat().st_mode
 
@@ -100,6 +100,14 @@ def test_sorted_files_are_not_broken(is_regression):
     for start in (700, 0, 300):
         result = learn(rows[start : start + 200].to_csv())
         assert result.exit_code == 0, result.output
+
+
+@pytest.mark.learns
+def test_a_sorted_file_does_not_excuse_the_next():
+    learn(night(0).to_csv())
+    learn(night(1, 200).sort_values("y").to_csv())
+    frame = night(2)
+    assert "swapped" in learn(frame.assign(y=BROKEN["swapped"][1](frame["y"])).to_csv()).stderr
 
 
 @pytest.mark.parametrize("names", [["up", "down"], ["other", "other"]])

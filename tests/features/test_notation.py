@@ -25,6 +25,11 @@ from streamvcl._features.notation import WORD, written
         ("1,5E3", None, 1500, ""),
         ("12 kg", 12, 12, "kg"),
         ("\N{FULLWIDTH DIGIT ONE}\N{FULLWIDTH DIGIT TWO}", 12, 12, ""),
+        ("$(4.50)", -4.5, None, "$"),
+        ("$1.1 billion", 1.1, None, "$ billion"),
+        ("2 days", 2, 2, "day"),
+        ("kr 1,50", None, 1.5, "kr"),
+        ("-1 days +23:00:00", -3600, -3600, ""),
         ("1 days 00:00:05", 86405, 86405, ""),
     ],
 )
@@ -41,6 +46,8 @@ def test_numbers(text, by_point, by_comma, unit):
         "Monday, March 24th, 2025 21:05:00 UTC",
         "2025年3月24日 21:05",
         "24.3.2025, 21:05",
+        "24Mar2025 21:05 CET",
+        "March 24, 2025 at 9:05 PM",
     ],
 )
 def test_dates(text):
@@ -55,6 +62,7 @@ def test_midnight_is_twelve_in_the_morning():
     "text",
     [
         "10.0.0.1",
+        "192.168.100.100",
         "55.55.0103",
         "3/4/25 called",
         "31/02/2025",

@@ -108,3 +108,10 @@ def test_a_backbone_reads_the_texts_of_a_mixed_table(text, tmp_path):
 def test_settings_that_cannot_go_with_text(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         ContinualClassifier(text=["t"], **arguments)
+
+
+def test_the_first_row_may_lack_its_text():
+    model = small(backbone=Meanings())
+    for x in ({"note": None, "amount": 3.0}, {"note": "it was refunded", "amount": 2.0}):
+        model.learn_one(x, 0)
+    assert model.schema.columns == {"amount": "number", "note": "text"}

@@ -33,6 +33,7 @@ def row_by_row(cells, y=None, **arguments):
         ([10234, 10235, "A17"], "category"),
         ([2, 3, "studio"], "category"),
         (["03/04/2025", "25/04/2025", "2025-01-01"], "time"),
+        (["01/01/2025", "02/01/2025", "13/01/2025"], "time"),
         (["true", False, 1], "number"),
     ],
 )
@@ -96,6 +97,7 @@ CELLS = [
     "true",
     "03/04/2025",
     "25/04/2025",
+    "01/01/2025",
 ]
 POOLS = st.lists(st.sampled_from([*CELLS, "amount", "amount", "text"]), min_size=1, max_size=5)
 
