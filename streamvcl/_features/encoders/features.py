@@ -87,7 +87,7 @@ class FeatureEncoder:
         inputs, embeddings = self.read(x)
         if isinstance(inputs, Sparse) or not (is_level := self.inputs.shapes == LEVEL).any():
             return embeddings
-        return np.hstack([embeddings, inputs[:, is_level]])
+        return np.hstack([embeddings, inputs.compress(is_level, 1)])
 
     def _with_statistics(self, inputs: Sparse, x: Matrix, rows: Rows | None) -> Sparse:
         if not (places := self.places_of_statistics).size:
