@@ -20,8 +20,13 @@ class Attendance(NamedTuple):
     def after(self, table: Table) -> Self:
         if self.rows == ENOUGH and not self.regulars:
             return self
-        counts, names = matrices.counts(table.values), table.names
-        full = {names[j] for j in np.flatnonzero(counts == len(table.values)).tolist()}
+        values, names = table.values, table.names
+        if len(values) == 1 and isinstance(values, np.ndarray):  # most calls, in short
+            full = {name for name, v in zip(names, values[0].tolist(), strict=True) if v == v}
+        else:
+            full = {
+                names[j] for j in np.flatnonzero(matrices.counts(values) == len(values)).tolist()
+            }
         if self.rows == ENOUGH and full.issuperset(self.regulars):
             return self
         before = self.regulars if self.rows else sorted(n for n in full if isinstance(n, str))
@@ -31,13 +36,13 @@ class Attendance(NamedTuple):
     def absent(self, table: Table) -> list[str]:
         if self.rows < ENOUGH or not self.regulars:
             return []
-        given = {*table.names}
-        return [name for name in self.regulars if name not in given]
+        return sorted({*self.regulars}.difference(table.names))
 
     def matched(self, table: Table, columns: Columns) -> Table:
         """With an absent column's name for a new one that differs from it only in case."""
-        if not (absent := {key(name): name for name in self.absent(table)}):
+        if not (lacking := self.absent(table)):
             return table
+        absent = {key(name): name for name in lacking}
         names = [name if name in columns else absent.pop(key(name), name) for name in table.names]
         ours: dict[Hashable, Hashable] = dict(zip(table.names, names, strict=True))
         theirs = {our: their for their, our in ours.items()}

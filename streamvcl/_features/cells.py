@@ -30,8 +30,10 @@ Time = dt.date | dt.time | np.datetime64
 
 def plain_number(name: Any, value: Any) -> float | None:
     """NaN if it is missing, and None if only its column can say what it means."""
-    if isinstance(value, str):
-        return None if isinstance(value, Enum) else _spelled_number(value)
+    if type(value) is str or (isinstance(value, str) and not isinstance(value, Enum)):
+        return _spelled_number(value)
+    if isinstance(value, dt.date) and value == value:  # NaT is a date too
+        return None
     if is_missing(value):
         return math.nan
     if isinstance(value, dt.timedelta | np.timedelta64):

@@ -66,7 +66,8 @@ class Columns:
         return self.slots.get(name, self.width) < self.width
 
     def kind_of(self, name: Hashable) -> Kind | None:
-        return self.kinds[self.slots[name]] if name in self else None
+        slot = self.slots.get(name, self.width)
+        return self.kinds[slot] if slot < self.width else None
 
     def add(self, changes: Changes, row_shape: tuple[int, ...] | None) -> None:
         self.row_shape = row_shape  # of the first array, or a module's rows

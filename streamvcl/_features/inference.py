@@ -85,13 +85,15 @@ class ColumnTypes:
         self, table: Table, slots: Container[Hashable], expects_text: bool
     ) -> tuple[Self, Revisions]:
         """With these rows counted. Columns that have `slots` have had values before."""
+        if self.rows == OPENING and not (table.odd or self.open or self.declared):
+            return self, {}  # most calls, in short
         young = min(OPENING - self.rows, len(table.values))
-        new = [name for name in table.odd if name not in slots and name not in self.known]
+        new = [name for name in table.odd if name not in self.known and name not in slots]
         if self.declared:
-            unread = [n for n in table.names if n not in slots and n not in self.known]
+            unread = [n for n in table.names if n not in self.known and n not in slots]
             new = [*{*new, *filter(self._declaration, unread)}]
         if not (young or new or (self.open and not self.open.keys().isdisjoint(table.names))):
-            return self, {}  # most calls, in short
+            return self, {}
         types = type(self)(self.declared, self.known.items(), self.open.items(), self.rows + young)
         sizes = np.bincount(matrices.cells(table.values[:young])[0], minlength=young)
         is_narrow = (sizes <= WIDEST).tolist()

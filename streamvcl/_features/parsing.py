@@ -29,9 +29,13 @@ def parsed(
 
     A column that changes its type goes on as another feature, so that no input changes its meaning.
     """
-    unusual = {*table.odd, *types.known, *(revisions or ())}
-    if not (names := [name for name in table.names if name in unusual] if unusual else []):
+    if not (table.odd or types.known or revisions):
         return table
+    unusual = {*table.odd, *types.known, *(revisions or ())}
+    if not (names := [name for name in table.names if name in unusual]):
+        return table
+    if len(table.values) == 1 and not revisions and (row := _row(table, names, types, columns)):
+        return row  # most calls, in short
     count, places = len(table.values), [*map(table.names.index, names)]
     is_given = ~np.isnan(matrices.picked(table.values, np.array(places)))
     found: dict[Hashable, np.ndarray] = {name: np.full(count, np.nan) for name in names}
@@ -62,6 +66,20 @@ def parsed(
                 rows = start + np.flatnonzero(~np.isnan(found[feature][start:stop]))
                 texts.append((name, rows, encode([_text(written[i]) for i in rows.tolist()])))
     return _joined(table, places, found, kinds, texts)
+
+
+def _row(table: Table, names: list[Hashable], types: ColumnTypes, columns: Columns) -> Table | None:
+    """If each of these columns is decided, and is one known feature."""
+    if isinstance(table.values, Sparse) or not types.open.keys().isdisjoint(names):
+        return None
+    values = table.values[0].tolist()
+    for name in names:
+        reading, place = types.known.get(name, NUMBERS), table.names.index(name)
+        if columns.kind_of(name) != reading.kind:
+            return None
+        if values[place] == values[place]:
+            values[place] = reading.read(name, table.written(name)[0])
+    return table._replace(values=cells.rounded(np.array([values])))
 
 
 def _text(cell: Any) -> str:

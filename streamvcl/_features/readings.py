@@ -33,6 +33,8 @@ class Reading(NamedTuple):
 
     def read(self, name: Hashable, cell: Any) -> float:
         """A number, a level's code or a time's seconds. It raises at a cell that does not fit."""
+        if type(cell) is str and self.kind == Kind.CATEGORY and not self.missing:
+            return _level_of_text(cell, self.style)  # most cells, in short
         if (number := cells.plain_number(name, cell)) is not None and math.isnan(number):
             return number
         if self.missing and level(cell) in self.missing:
@@ -128,7 +130,8 @@ def level(cell: Any, style: str = "") -> float:
 
 @lru_cache(4096)
 def _level_of_text(given: str, style: str) -> float:
-    text = cells.folded(given)
+    if (text := cells.folded(given)) in cells.BLANKS:
+        return math.nan
     word = text if style else " ".join(text.split()).removesuffix(".")
     digest = zlib.crc32(word.encode(errors="replace"))
     if cells.PLAIN_NUMBER.fullmatch(text) and abs(number := float(text)) <= cells.LARGEST:
