@@ -112,13 +112,14 @@ def broken(data, folder, release):
     offered, refused, rng = Counter(), Counter(), np.random.default_rng(0)
 
     def offer(form, rows, name):
+        task = "--regression" if rows["target"].dtype.kind == "f" else "--classification"
         rows.to_parquet(folder / "night.parquet")
         command = "learn", folder / "night.parquet", "--target", "target", "--model", folder / name
-        result = CliRunner().invoke(app, [*map(str, command)])
+        result = CliRunner().invoke(app, [*map(str, command), task])
         offered[form] += 1
         refused[form] += result.exit_code != 0
         if result.exit_code and name == "model":
-            CliRunner().invoke(app, [*map(str, command), "--force"])
+            CliRunner().invoke(app, [*map(str, command), task, "--force"])
 
     for path in sorted(data.glob("scorecard/*.parquet")):
         table = pd.read_parquet(path)[:12_000]

@@ -20,7 +20,8 @@ ALL_BUT = 0.99  # the share of rows that have a collapsed target's one value
 SKILL = 0.05  # of a good model: the share of the targets' entropy or variance that it explains
 SURE = 3.0  # in standard errors, or in nats
 BY_CHANCE = 1e-6
-APART, FAR_APART = 0.7, 0.9  # of two samples: the share of rows whose nearest is in their own
+APART = 0.7  # of two samples: the share of rows whose nearest is in their own
+NEAR = 0.7  # in class radii. Drifting tables stay within 0.6, and new digits lie beyond 1
 OTHER_UNIT = 50  # times as large or small
 LEFT = 1 / 4  # of the relation between features and targets, at which it has all but gone
 FLOOR = 1e-3  # of a probability, or a share of a deviation, so that no one row decides
@@ -28,11 +29,11 @@ TRUTHS = [{"0", "1"}, {"no", "yes"}, {"n", "y"}, {"f", "t"}]
 UNRELATED = "its targets do not go with its features as before. They may be swapped or shuffled"
 
 
-def why_broken(model: either.Model, X: Any, y: list[Any], run: int) -> str | None:
+def why_broken(model: either.Model, X: Any, y: list[Any], last: Any, run: int) -> str | None:
     """By what the features say of the targets, to a model that is good and has no pending rows.
 
     So a file of one class passes if its rows look like that class, and a new class if they are new.
-    The rows before it ended with a `run` of equal targets.
+    The rows before it ended with a `run` of the `last` target, as a model's notes have it.
     """
     if len(y) < FEWEST or not (both := either.beside_kept(model, X)) or len(both[2]) < FEWEST:
         return None
@@ -45,10 +46,11 @@ def why_broken(model: either.Model, X: Any, y: list[Any], run: int) -> str | Non
     if (is_new := outputs < 0).sum() >= FEWEST:
         return _of_new_labels(classes, y, outputs, file, kept, rows)
     outputs, p = outputs[~is_new], file.answers[~is_new]
-    commonest = np.bincount(rows.output, rows.w).max() / rows.w.sum()
+    is_last = np.array([spelling(label) == last for label in classes])[rows.output]
+    is_sorted = np.average(is_last, 0, rows.w) ** run < BY_CHANCE
     if len(outputs) < FEWEST:
         return None
-    return _of_labels(classes, outputs, p, kept.answers, rows, is_sorted=commonest**run < BY_CHANCE)
+    return _of_labels(classes, outputs, p, kept.answers, rows, bool(is_sorted))
 
 
 def _of_new_labels(
@@ -60,14 +62,31 @@ def _of_new_labels(
         return None
     new = [*dict.fromkeys(y[i] for i in np.flatnonzero(is_new))]
     gone = [classes[output] for output in np.unique(rows.output[is_gone])]
-    bound = APART * (_skill(kept.answers, rows) > SKILL)
-    if len(new) == len(gone) == len(classes) > 1:  # one for one, which a drift must not hide
+    are_alike = _skill(kept.answers, rows) > SKILL and _told_apart(some, others) < APART
+    if not are_alike and len(new) == len(gone) == len(classes) > 1:  # a drift may hide the likeness
         words = [spelling(label).casefold() for label in new + gone]
         are_truths = {*words[: len(new)]} in TRUTHS and not "".join(words).isdigit()
-        bound = np.inf if are_truths else FAR_APART
-    if _told_apart(some, others) < bound:
-        return f"its labels {listed(new, 5)} are new, but seem to stand for {listed(gone, 5)}"
-    return None
+        places = np.array([new.index(y[i]) for i in np.flatnonzero(is_new)])
+        are_alike = are_truths or (
+            _distance(some, others, rows.output[is_gone]) < NEAR
+            and _are_renamed(places, file.answers[is_new], kept.answers, rows)
+        )
+    problem = f"its labels {listed(new, 5)} are new, but seem to stand for {listed(gone, 5)}"
+    return problem if are_alike else None
+
+
+def _are_renamed(new: np.ndarray, p: np.ndarray, past: np.ndarray, rows: Rows) -> bool:
+    """Whether the answers tell the new labels apart half as well as they do the known ones."""
+    one_hot = np.eye(p.shape[1])
+    matches = (one_hot[new].T @ (p - p.mean(0))).argmax(1)
+    usual = np.average(_slopes(one_hot[rows.output], past, rows.w), 0, rows.w)
+    return bool(_slopes(one_hot[matches[new]], p).mean() > usual / 2)
+
+
+def _distance(some: np.ndarray, others: np.ndarray, outputs: np.ndarray) -> float:
+    """To the nearest of the others, in the radius of their classes."""
+    radius = np.mean([others[outputs == each].var(0).sum() for each in np.unique(outputs)]) ** 0.5
+    return float(np.median(cdist(some, others).min(1)) / (radius + FLOOR))
 
 
 def _of_labels(
@@ -136,13 +155,14 @@ def _have_come_apart(
     y: np.ndarray, answers: np.ndarray, past_y: np.ndarray, past: np.ndarray, w: np.ndarray
 ) -> bool:
     """Whether the slope of the answers on the targets has surely all but gone."""
+    usual = float(np.average(_slopes(past_y, past, w), 0, w))
+    return _upper_bound(_slopes(y, answers)) < LEFT * usual
 
-    def slopes(y: np.ndarray, answers: np.ndarray, w: np.ndarray | None) -> np.ndarray:
-        y, answers = (each - np.average(each, 0, w) for each in (y, answers))
-        return (y * answers).sum(1) / (np.average(y**2, 0, w).sum() or np.nan)
 
-    usual = float(np.average(slopes(past_y, past, w), 0, w))
-    return _upper_bound(slopes(y, answers, None)) < LEFT * usual
+def _slopes(y: np.ndarray, answers: np.ndarray, w: np.ndarray | None = None) -> np.ndarray:
+    """Their mean is that of a least-squares line."""
+    y, answers = (each - np.average(each, 0, w) for each in (y, answers))
+    return (y * answers).sum(1) / (np.average(y**2, 0, w).sum() or np.nan)
 
 
 def _upper_bound(values: np.ndarray) -> float:

@@ -138,8 +138,9 @@ def _examine(file_pass: FilePass, path: Path, is_forced: bool) -> None:
             f"model with {flag('ignore', name)}",
             stacklevel=1,
         )
-    X, run = file_pass.features.named(X), file_pass.column.past["run"]
-    if not is_forced and (why := checks.why_broken(either.flushed(file_pass.model), X, y, run)):
+    X, past = file_pass.features.named(X), file_pass.column.past
+    model = either.flushed(file_pass.model)
+    if not is_forced and (why := checks.why_broken(model, X, y, past["last"], past["run"])):
         raise ValueError(
             f"{file_pass.file.path} looks broken: {why}. {path} is unchanged. To learn the file "
             "anyway, pass --force"

@@ -110,6 +110,13 @@ def test_a_sorted_file_does_not_excuse_the_next():
     assert "swapped" in learn(frame.assign(y=BROKEN["swapped"][1](frame["y"])).to_csv()).stderr
 
 
+@pytest.mark.learns
+def test_a_counter_does_not_hide_that_labels_are_spelled_anew():
+    learn(night(0).assign(number=range(600)).to_csv())
+    frame = night(1).assign(number=range(600, 1200)).replace({"yes": "ja", "no": "nein"})
+    assert "stand for" in learn(frame.to_csv()).stderr
+
+
 @pytest.mark.parametrize("names", [["up", "down"], ["other", "other"]])
 def test_nor_are_new_classes(names):
     learn(night(0).to_csv())

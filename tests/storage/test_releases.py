@@ -204,6 +204,15 @@ def test_a_stored_concept_returns_from_the_pool():
     assert snapshot(model).seen > 1200
 
 
+def test_a_stored_category_keeps_its_spellings_and_takes_bools_for_its_words():
+    """It learned `rows` 40 times, with labels 0 to 3 and "zip" declared."""
+    model = ContinualClassifier.load(FORMAT_2 / "spellings.safetensors", device="cpu")
+    rows = [{"zip": z, "member": m} for z in ("01234", "St. Paul.") for m in ("True", "False")]
+    typed = [{"zip": z, "member": m} for z in (1234, "st. paul.") for m in (True, False)]
+    assert model.predict_many(rows).tolist() == [0, 1, 2, 3]
+    assert np.array_equal(model.predict_proba(typed), model.predict_proba(rows))
+
+
 def test_a_model_that_the_command_line_stored_remembers_its_options(tmp_path):
     path = shutil.copy(FORMAT_2 / "command.safetensors", tmp_path)
     expected = np.load(FORMAT_2 / "command.npy")
