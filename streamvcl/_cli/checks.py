@@ -18,7 +18,7 @@ from streamvcl._shared.rows import Rows
 SAMPLE, FEWEST = 1000, 30  # rows
 ALL_BUT = 0.99  # the share of rows that have a collapsed target's one value
 SKILL = 0.05  # of a good model: the share of the targets' entropy or variance that it explains
-SURE = 3.0  # in standard errors, or in nats
+SURE = 3.0  # standard errors
 BY_CHANCE = 1e-6
 APART = 0.7  # of two samples: the share of rows whose nearest is in their own
 NEAR = 0.7  # in class radii. Drifting tables stay within 0.6, and new digits lie beyond 1
@@ -102,7 +102,7 @@ def _of_labels(
         return None
     gains = _gains(p, outputs, usual)
     if shares[top := shares.argmax()] >= ALL_BUT:
-        is_real = gains.sum() > -SURE  # the log odds of that class's rows, against any rows
+        is_real = gains.sum() > 0  # the log odds of that class's rows, against any rows
         is_usual = bdtrc(np.sum(outputs == top) - 1, len(p), p[:, top].mean()) > BY_CHANCE
         share, expected = f"{shares[top]:.0%}", f"{p[:, top].mean():.0%}"
         problem = f"{share} of its labels are {classes[top]!r}, but its features suggest {expected}"

@@ -160,13 +160,22 @@ class NumberColumn:
         return [each if each == each else None for each in numbers.tolist()]
 
     def examine(self, arrays: Iterable[pa.Array]) -> Counter[Any]:
-        left_out, rows, total, last = Counter[Any](), 0, 0.0, 0.0
+        left_out, rows, total, largest, last = Counter[Any](), 0, 0.0, 0.0, 0.0
         for array in arrays:
             numbers = columns.values("", array, self.reading)
             left_out.update(array.filter(np.isnan(numbers)).to_pylist())
-            if len(given := numbers[~np.isnan(numbers)]):
-                rows, total, last = rows + len(given), total + given.sum(), given[-1]
-        if last and rows > MOST_CLASSES and math.isclose(total, 2 * last):
+            if len(given := numbers[np.abs(numbers) > 0]):
+                rows, total, largest = (
+                    rows + len(given),
+                    total + given.sum(),
+                    max(largest, abs(last), np.abs(given[:-1]).max(initial=0)),
+                )
+                last = given[-1]
+        if (
+            rows > MOST_CLASSES
+            and abs(last) > largest
+            and math.isclose(total, 2 * last, rel_tol=1e-6)
+        ):
             raise ValueError(
                 f"the last target, {last:g}, is the sum of the others: remove that row"
             )
