@@ -19,7 +19,7 @@ from streamvcl._cli.reading import File
 from streamvcl._estimators import either
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.regressor import ContinualRegressor
-from streamvcl._features.readings import LEVELS, NUMBERS, TEXTS, Reading
+from streamvcl._features.readings import NUMBERS, Reading
 from streamvcl._shared.atomic import check_writable, write_atomically
 from streamvcl._shared.rows import Kind
 
@@ -93,10 +93,11 @@ def _prepared(file: File, model: either.Model, request: Request, done: int) -> F
     ignored = {*notes.get("ignored", ())}
     left_out = {request.target, *request.ignore, *map(file.find, ignored)}
     features = FeatureColumns(file, model, (c for c in file.columns if c not in left_out))
-    new_codes = (
-        c for c in request.categorical if not features.stored.get(c) or c in notes.get("lone", ())
-    )
-    declared = dict.fromkeys(new_codes, LEVELS) | dict.fromkeys(request.text, TEXTS)
+    declared = {}
+    for name in features.names.keys() & {*request.categorical, *request.text}:
+        stored = None if name in notes.get("lone", ()) else features.stored[name]
+        kind = Kind.TEXT if name in request.text else Kind.CATEGORY
+        declared[name] = stored._replace(kind=kind) if stored else Reading(kind)
     if known and known.isdisjoint(features.names):
         raise ValueError(f"the model knows {listed(features.lacking)}, but {file.description}")
 

@@ -71,10 +71,8 @@ class LabelColumn:
         past: dict[str, Any] | None,
     ) -> None:
         """The `exact` labels are never missing, nor another's spelling."""
-        self.known, self.exact = (
-            {spelling(label): label for label in known},
-            {*map(spelling, exact)},
-        )
+        self.known = {spelling(label): label for label in known}
+        self.exact = {*map(spelling, exact)}
         self.alike = {cells.folded(key): key for key in reversed(self.known)}
         self.missing = hints.missing_levels
         self.past: dict[str, Any] = past or {"rows": 0, "counts": {}, "last": None, "run": 0}

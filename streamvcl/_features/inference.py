@@ -64,15 +64,8 @@ class ColumnTypes:
         """With another model's readings, given the columns of each. It raises if they differ."""
         known = other.known | self.known
         for name in [*known, *(name for name, _ in self.declared + other.declared)]:
-            both = [
-                each.known.get(name)
-                or each._declaration(name)
-                or (NUMBERS if name in has else None)
-                for each, has in ((self, ours), (other, theirs))
-            ]
-            if both[0] is None or both[1] is None:
-                continue
-            kinds = {Kind(both[0].kind), Kind(both[1].kind)}
+            both = self._reading(name, ours), other._reading(name, theirs)
+            kinds = {Kind(each.kind) for each in both if each}
             if kinds == {Kind.CATEGORY, Kind.TEXT}:
                 known[name] = TEXTS
             elif len(kinds) > 1:
@@ -80,6 +73,10 @@ class ColumnTypes:
                 problem = f"feature {name!r} is a {one} in one and a {another} in another"
                 raise InputError(problem, Remedy.CATEGORICAL, column=name)
         return type(self)(self.declared, known.items(), (), OPENING)
+
+    def _reading(self, name: Hashable, slots: Container[Hashable]) -> Reading | None:
+        usual = NUMBERS if name in slots else None
+        return self.known.get(name) or self._declaration(name) or usual
 
     def after(
         self, table: Table, slots: Container[Hashable], expects_text: bool
@@ -203,9 +200,8 @@ def _provisional(name: Hashable, tally: Tally, cell: Any) -> tuple[Reading, bool
             reading = reading._replace(missing=tuple(sorted({*reading.missing, level(cell)})))
     if level(cell) in reading.missing:
         _warn(name, cell, reading)
-    return reading, reading.kind == Kind.TIME and len(
-        tally.styles(Kind.TIME)
-    ) == 2  # as by 1/1/2025
+    is_half_shown = len(tally.styles(Kind.TIME)) == 2  # as by 1/1/2025
+    return reading, reading.kind == Kind.TIME and is_half_shown
 
 
 def _warn(name: Hashable, cell: Any, reading: Reading) -> None:

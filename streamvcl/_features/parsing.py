@@ -50,9 +50,8 @@ def parsed(
         for (start, reading), (stop, _) in pairwise([*spans.items(), (count, NUMBERS)]):
             if not given[start:stop].any():
                 continue
-            kind = (
-                Kind.CATEGORY if reading.kind == Kind.TEXT else Kind(reading.kind)
-            )  # beside its words
+            # A text is a level too, beside its words.
+            kind = Kind.CATEGORY if reading.kind == Kind.TEXT else Kind(reading.kind)
             first = kind if first is None else first
             feature = name if kind == first else Part(name, kind.name)
             kinds[feature], part = kind, written[start:stop]

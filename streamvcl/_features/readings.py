@@ -22,6 +22,7 @@ NUMBERS_BY_VALUE, BOOLS_TOO = "numbers by value", "numbers and bools by value"
 # Dates that are written as numbers: a spreadsheet's days and Unix time, from 1973 to 2064.
 SERIAL_DATES = [(26_700, 60_000, 25_569, 86_400), (1e8, 3e9, 0, 1), (1e11, 3e12, 0, 1e-3)]
 AS_NUMBERS = "number"  # the pattern of a column that has them
+SECOND = np.timedelta64(1, "s")
 
 
 class Reading(NamedTuple):
@@ -64,9 +65,8 @@ class Reading(NamedTuple):
 
     def read_all(self, name: Hashable, column: Any) -> Sequence[float] | np.ndarray:
         dtype = column.dtype.kind if isinstance(column, np.ndarray) else None
-        if (
-            dtype == ("M" if self.kind == Kind.TIME else "f") and self.unit != "%"
-        ):  # most cells, in short
+        is_typed = dtype == ("M" if self.kind == Kind.TIME else "f")
+        if is_typed and self.unit != "%":  # most cells, in short
             values = np.floor((column - np.datetime64(0, "s")) / SECOND) if dtype == "M" else column
             return np.where(np.isin(values, self.missing), np.nan, values)
         return each_once(partial(self.read, name), column)
@@ -104,7 +104,6 @@ class Reading(NamedTuple):
         return cells.refusal(name, cell, why, Remedy.MISSING, Remedy.CATEGORICAL)
 
 
-SECOND = np.timedelta64(1, "s")
 NUMBERS, LEVELS, TEXTS = Reading(Kind.NUMBER, "."), Reading(Kind.CATEGORY), Reading(Kind.TEXT)
 
 

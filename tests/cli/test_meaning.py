@@ -245,6 +245,12 @@ def test_a_column_of_one_value_is_left_open(first, later, flags, kind):
     assert learned()[0].columns["x"] == kind
 
 
+def test_a_category_may_become_text_but_not_the_reverse():
+    of(["card lost", "pin reset"])
+    assert "text" in learn(as_csv(["card gone"]), "--text", "x").stdout
+    assert "started without" in learn(as_csv(["pin gone"]), "--categorical", "x").stderr
+
+
 def test_a_categorical_column_of_parquet_is_one_as_in_a_frame():
     pd.DataFrame({"x": pd.Categorical(["1", "2"]), "y": "a"}).to_parquet("in.parquet")
     assert "categories" in learn(None, name="in.parquet").stdout

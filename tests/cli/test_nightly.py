@@ -126,6 +126,15 @@ def test_nor_are_new_classes(names):
     assert (learn(frame.to_csv()).exit_code, seen()) == (0, 1200)
 
 
+def test_nor_are_those_that_the_old_rule_happens_to_tell_apart():
+    def with_place(frame, place):
+        return frame.assign(place=place + np.random.default_rng(0).normal(size=len(frame)))
+
+    learn(with_place(night(0), 0).to_csv())
+    frame = with_place(night(1), 30).replace({"yes": "up", "no": "down"})
+    assert learn(frame.to_csv()).exit_code == 0
+
+
 @pytest.mark.parametrize("is_regression", [False, True])
 def test_a_copy_of_the_target_is_pointed_out(is_regression):
     frame = night(0, 60, is_regression)
