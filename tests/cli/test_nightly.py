@@ -77,8 +77,10 @@ BROKEN = {
 }
 
 
-@pytest.mark.learns
-@pytest.mark.parametrize("fault", BROKEN)
+@pytest.mark.parametrize(
+    "fault",
+    [f if f == "spelled anew" else pytest.param(f, marks=pytest.mark.learns) for f in BROKEN],
+)
 def test_a_broken_file_is_refused_unless_it_is_forced(fault):
     is_regression, spoil, reason = BROKEN[fault]
     for number in range(2):
@@ -110,7 +112,6 @@ def test_a_sorted_file_does_not_excuse_the_next():
     assert "swapped" in learn(frame.assign(y=BROKEN["swapped"][1](frame["y"])).to_csv()).stderr
 
 
-@pytest.mark.learns
 def test_a_counter_does_not_hide_that_labels_are_spelled_anew():
     learn(night(0).assign(number=range(600)).to_csv())
     frame = night(1).assign(number=range(600, 1200)).replace({"yes": "ja", "no": "nein"})
@@ -131,7 +132,7 @@ def test_nor_are_those_that_the_old_rule_happens_to_tell_apart():
         return frame.assign(place=place + np.random.default_rng(0).normal(size=len(frame)))
 
     learn(with_place(night(0), 0).to_csv())
-    frame = with_place(night(1), 30).replace({"yes": "up", "no": "down"})
+    frame = with_place(night(1), 8).replace({"yes": "up", "no": "down"})
     assert learn(frame.to_csv()).exit_code == 0
 
 
