@@ -66,8 +66,10 @@ class File:
 
     def with_progress(self, doing: str, rows: int | None, is_wanted: bool) -> Iterator[pa.Table]:
         console = Console(stderr=True)
-        is_shown = is_wanted and console.is_terminal
-        with Progress(console=console, transient=True, disable=not is_shown) as progress:
+        if not (is_wanted and console.is_terminal):
+            yield from self
+            return
+        with Progress(console=console, transient=True) as progress:
             task = progress.add_task(doing, total=rows)
             for table in self:
                 yield table
