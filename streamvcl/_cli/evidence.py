@@ -56,7 +56,7 @@ class Evidence:
         tally, reading = self.tally, self.tally.reading
         if stored:
             reading = tally.reading_as(stored.kind)._replace(missing=stored.missing)
-            if stored.unit or reading.unit == "%":  # then another would change their meaning
+            if stored.unit or reading.unit in ("%", notation.CLOCK_ALONE):  # or meanings change
                 reading = reading._replace(unit=stored.unit)
         if stored and stored.kind != Kind.TIME:
             return reading

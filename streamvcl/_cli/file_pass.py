@@ -88,7 +88,7 @@ class FilePass:
                     raise ValueError(f"{where}: {for_files(error)}. Nothing was saved") from None
                 self.column.follow(block[1])
                 self.done, start = numbers[stop - 1], stop
-        self.done = self.rows
+        self.done = max(self.done, self.rows)  # a log may have grown meanwhile
         return True
 
     def _labelled(

@@ -39,6 +39,7 @@ class File:
         if not path.is_file():
             raise FileNotFoundError(f"{path} is not a file")
         self.path, self.encoding, self.layout = path, encoding, None
+        self.mixed: set[str] = set()  # JSON columns whose fractions come as text, beside strings
         suffixes = [each for each in map(str.lower, path.suffixes) if each not in COMPRESSED]
         self._ending = "".join(suffixes[-1:])
         self._is_parquet = self._ending in (".parquet", ".pq")
@@ -143,6 +144,7 @@ class File:
                 for name, value in row.items():
                     is_long = type(value) is int and not -(2**63) <= value < 2**63
                     seen.setdefault(name, set()).add(str if is_long else type(value))
+        self.mixed = {name for name, types in seen.items() if types >= {float, str}}
         return {
             name: next(
                 (JSON_TYPES[own] for own in JSON_TYPES if types - NULL <= {*own}), pa.string()

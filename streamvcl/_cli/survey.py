@@ -67,6 +67,11 @@ class Survey:
         }
         for name, (row, error) in self._misfits(unchecked).items():
             self._problems[name] = self._refusal(name, readings[name], row, error)
+        for name in self.file.mixed & {n for n, each in readings.items() if each.style == ","}:
+            self._problems[name] = (
+                f"column {name!r} has both JSON numbers and strings with a decimal comma. Write "
+                "them all in one way"
+            )
         if self._problems:
             raise ValueError("\n".join(f"{self.file.path}, {p}" for p in self._problems.values()))
         self._warn(decided)
@@ -137,7 +142,9 @@ class Survey:
 
     def _refusal(self, name: str, reading: Reading, row: int, error: InputError) -> str:
         problem = error.problem.removeprefix(f"feature {name!r} is")
-        remedy = f"Correct it, or pass {flag('missing', error.value)} to take it as missing"
+        remedy = "Correct it"
+        if not _is_a_plain_number(error.value):  # which --missing would take from other columns too
+            remedy += f", or pass {flag('missing', error.value)} to take it as missing"
         if reading.kind == Kind.TIME:
             remedy += ". For dates in another form there is --date-format"
         return f"row {row}: column {name!r} has{problem}. {remedy}{self._codes(name)}"
@@ -165,6 +172,14 @@ class Survey:
             problems.append("no column fits --date-format")
         for problem in problems:
             warnings.warn(problem, stacklevel=1)
+
+
+def _is_a_plain_number(cell: Any) -> bool:
+    return (
+        abs(cell) <= cells.LARGEST
+        if isinstance(cell, float)
+        else cells.plain_number("", cell) is not None
+    )
 
 
 def _ways(cell: str, styles: list[str]) -> list[str]:

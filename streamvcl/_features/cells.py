@@ -24,6 +24,7 @@ EPOCH = dt.datetime(1970, 1, 1)
 BLANKS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
 BOOLS = {"false": 0.0, "true": 1.0}
 PLAIN_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
+POWER = re.compile(r"\d[¹²³⁰⁴-⁹]")  # which `folded` would make a digit
 
 Time = dt.date | dt.time | np.datetime64
 
@@ -52,7 +53,7 @@ def _spelled_number(written: str) -> float | None:
     if (text := folded(written)) in BLANKS:
         return math.nan
     if PLAIN_NUMBER.fullmatch(text) and abs(number := float(text)) <= LARGEST:
-        return number
+        return None if POWER.search(written) else number
     return BOOLS.get(text)
 
 

@@ -32,6 +32,7 @@ DIGITS = {  # in groups of three, or of two and then three as in India
 }
 DURATION = re.compile(r"(-?\d+) days?,? \+?(\d+:[\d:.]+)|-?p(\d+d)?t[\d.hms]+|p\d+d")
 DURATIONS = TypeAdapter(dt.timedelta)
+SECONDS, CLOCK_ALONE = "seconds", "clock"  # the units of a duration, and of a time with no date
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 CLOCK = re.compile(
@@ -61,8 +62,8 @@ class Written(NamedTuple):
     unit: str = ""
 
     @classmethod
-    def evident(cls, kind: Kind, value: float) -> "Written":
-        return cls(kind, dict.fromkeys(STYLES[kind], value))
+    def evident(cls, kind: Kind, value: float, unit: str = "") -> "Written":
+        return cls(kind, dict.fromkeys(STYLES[kind], value), unit)
 
 
 WORD = Written(Kind.CATEGORY, {})
@@ -73,7 +74,9 @@ def written(name: Any, cell: Any) -> Written:
     if (text := cells.as_text(cell)) is not None:
         return _of_text(text)
     if (number := cells.plain_number(name, cell)) is None:
-        return Written.evident(Kind.TIME, cells.seconds(cell))
+        return Written.evident(
+            Kind.TIME, cells.seconds(cell), CLOCK_ALONE * isinstance(cell, dt.time)
+        )
     return (
         Written(Kind.NUMBER, {".": number}) if number % 1 else Written.evident(Kind.NUMBER, number)
     )
@@ -87,6 +90,8 @@ def order_of(pattern: str) -> str:
 
 @lru_cache(4096)
 def _of_text(given: str) -> Written:
+    if cells.POWER.search(given):
+        return WORD
     text = cells.folded(given)
     if text in cells.BOOLS:
         return Written.evident(Kind.NUMBER, cells.BOOLS[text])
@@ -99,7 +104,9 @@ def _of_text(given: str) -> Written:
             )
         if found := DURATION.fullmatch(text):
             rest = DURATIONS.validate_python(found[2].zfill(8) if found[2] else text.upper())
-            return Written.evident(Kind.NUMBER, 86_400 * int(found[1] or 0) + rest.total_seconds())
+            return Written.evident(
+                Kind.NUMBER, 86_400 * int(found[1] or 0) + rest.total_seconds(), SECONDS
+            )
     return _amount(text) or _time(text) or WORD
 
 
@@ -131,7 +138,7 @@ def _time(text: str) -> Written | None:
             return None
         text, seconds = text[: clock.start()], 3600 * hour + 60 * minute + second
         if not text:
-            return Written.evident(Kind.TIME, float(seconds))
+            return Written.evident(Kind.TIME, float(seconds), CLOCK_ALONE)
     parts = SPACERS.sub(" ", WEEKDAY_OR_ORDINAL.sub("", text)).split()
     days = _days(" ".join(parts).replace("sept ", "sep ")) if len(parts) == 3 else {}
     return Written(Kind.TIME, {s: day + seconds for s, day in days.items()}) if days else None

@@ -28,7 +28,7 @@ SECOND = np.timedelta64(1, "s")
 class Reading(NamedTuple):
     kind: Kind
     style: str = ""  # as in `notation`. Without one, a value must show no preference
-    unit: str = ""  # that its numbers may have
+    unit: str = ""  # that its values may have
     pattern: str = ""  # of its times, for `strptime`
     missing: tuple[float, ...] = ()  # the levels, such as "-", that stand for a missing value
 
@@ -56,7 +56,7 @@ class Reading(NamedTuple):
             if self.style == "." or not isinstance(cell, str):
                 return number
         kind, values, unit = notation.written(name, cell)
-        if kind != self.kind or unit not in ("", self.unit):
+        if kind != self.kind or unit not in ("", self.unit or notation.SECONDS):
             return None
         if self.style:
             return values.get(self.style)
@@ -88,11 +88,12 @@ class Reading(NamedTuple):
 
     def _refusal(self, name: Hashable, cell: Any) -> InputError:
         kind, _, unit = notation.written(name, cell)
-        is_spelled = cells.PLAIN_NUMBER.fullmatch(cells.folded(str(cell)))
+        is_spelled = cells.PLAIN_NUMBER.fullmatch(str(cell).strip().casefold())
         if self.kind == Kind.NUMBER and is_spelled and cells.plain_number(name, cell) is None:
             return cells.refusal(name, cell, cells.TOO_LARGE, Remedy.CLIP)
         if self.kind == Kind.TIME:
             holds = f"dates in the order {self.style or 'of 2025-03-01'}"
+            holds = "dates" if unit == notation.CLOCK_ALONE else holds
             holds = holds if kind == Kind.TIME else "dates or times"
         elif kind != Kind.NUMBER:
             holds = "numbers"

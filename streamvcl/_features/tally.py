@@ -97,11 +97,13 @@ class Tally:
         return self.reading_as(kind)
 
     def reading_as(self, kind: Kind) -> Reading:
-        styles, units = self.styles(kind), self.units.most_common(kind == Kind.NUMBER)
+        styles, unit = self.styles(kind), max(self.units, key=self.units.__getitem__, default="")
+        if kind == Kind.TIME:
+            unit = notation.CLOCK_ALONE * (
+                2 * self.units[notation.CLOCK_ALONE] >= self.fits[styles[0]] > 0
+            )
         missing = tuple(sorted(map(float, self.placeholders)))
-        return Reading(
-            kind, styles[0] * (len(styles) == 1), units[0][0] if units else "", "", missing
-        )
+        return Reading(kind, styles[0] * (len(styles) == 1), unit, "", missing)
 
     def styles(self, kind: Kind) -> list[str]:
         """Those that read the most values."""

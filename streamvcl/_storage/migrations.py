@@ -147,18 +147,17 @@ def _from_format_2(tree: Node, arrays: Arrays) -> tuple[Node, Arrays]:
 def _give_types(tree: Node, arrays: Arrays) -> None:
     """Every column's type is settled. A category goes on joining the spellings of a number."""
     encoding = tree["fields"]["encoding"]["fields"]
-    columns, truths = (
-        encoding["columns"]["fields"],
-        [2**32 + zlib.crc32(w) + 0.5 for w in (b"true", b"false")],
-    )
+    columns = encoding["columns"]["fields"]
+    truths = [2**32 + zlib.crc32(word) + 0.5 for word in (b"true", b"false")]
     has_had_words = any(
         np.isin(truths, each).any() for each in arrays.values() if each.dtype == float
     )
     style = "numbers by value" if has_had_words else "numbers and bools by value"
     names, kinds = columns["features"]["items"], columns.get("readings", _items([]))["items"]
     kinds = [each["items"][:2] for each in kinds]
+    of_kinds = {1: {"style": style}, 2: {"unit": "clock"}}  # a time column may have had no dates
     readings = [
-        [name, _node("reading", kind=kind, style=style * (kind == 1))] for name, kind in kinds
+        [name, _node("reading", kind=kind, **of_kinds.get(kind, {}))] for name, kind in kinds
     ]
     encoding["types"] = _node(
         "column-types",

@@ -227,6 +227,34 @@ def test_a_percentage_needs_its_sign():
     assert "holds numbers in %" in predict("x\n7\n").stderr
 
 
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        (["2025-03-01", "2025-03-02"], "09:30"),
+        (["5 days", "1 day"], "5 days 00:00:00"),
+        ([1, 2.5], "10²"),
+    ],
+)
+def test_a_value_of_another_sort_is_refused(usual, odd):
+    of(usual)
+    assert f"has {odd!r}, but that column holds" in predict(as_csv([odd])).stderr
+
+
+def test_a_column_of_clock_times_takes_them():
+    of(["9:30", "9:30 pm"])
+    assert table(predict("x\n21:30\n")) == table(predict("x\n9:30 PM\n"))
+
+
+def test_a_json_number_is_not_read_with_a_decimal_comma():
+    of(["2,5", "1.000,5"])
+    assert "both JSON numbers" in predict('{"x": 1.125}\n{"x": "2,5"}\n', name="new.jsonl").stderr
+
+
+def test_no_advice_would_blank_a_number_in_every_column():
+    of(["7%", "12%"])
+    assert advice(predict("x\n7\n")) == []
+
+
 def test_a_missing_number_is_missing_however_it_is_written():
     assert of(["-999.00", "1,072.50"], "--missing", "-999") == of([None, 1072.5])
 

@@ -29,8 +29,8 @@ from streamvcl._features.notation import WORD, written
         ("$1.1 billion", 1.1, None, "$ billion"),
         ("2 days", 2, 2, "day"),
         ("kr 1,50", None, 1.5, "kr"),
-        ("-1 days +23:00:00", -3600, -3600, ""),
-        ("1 days 00:00:05", 86405, 86405, ""),
+        ("-1 days +23:00:00", -3600, -3600, "seconds"),
+        ("1 days 00:00:05", 86405, 86405, "seconds"),
     ],
 )
 def test_numbers(text, by_point, by_comma, unit):

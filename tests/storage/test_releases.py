@@ -204,6 +204,10 @@ def test_a_stored_concept_returns_from_the_pool():
     assert snapshot(model).seen > 1200
 
 
+def test_a_stored_time_column_still_takes_a_time_with_no_date():
+    assert opened_2("mixed-classifier", "pickle").predict_proba_one({"when": "09:30"})
+
+
 def test_a_stored_category_keeps_its_spellings_and_takes_bools_for_its_words():
     """It learned `rows` 40 times, with labels 0 to 3 and "zip" declared."""
     model = ContinualClassifier.load(FORMAT_2 / "spellings.safetensors", device="cpu")
