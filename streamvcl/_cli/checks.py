@@ -189,15 +189,13 @@ def copies_of_target(X: pa.Table, y: list[Any]) -> list[str]:
     for name in X.column_names if len(y) >= FEWEST and levels > 1 else ():
         array = columns.plain(X[name])
         different, places = columns.distinct(array)
+        are_numbers = pa.types.is_floating(array.type) and isinstance(y[0], float)
         if 2 * levels <= len(y):
-            is_a_copy = (
-                len(different) == levels == len(np.unique(targets * len(different) + places))
-            )
-        elif (
-            is_a_copy := pa.types.is_floating(array.type)
-            and isinstance(y[0], float)
-            and len(different) > 1
-        ):
+            pairs = np.unique(targets * len(different) + places)
+            is_a_copy = len(different) == levels == len(pairs)
+        elif are_numbers and len(different) > 1:
             is_a_copy = abs(np.corrcoef(array.to_numpy(zero_copy_only=False), y)[0, 1]) > 1 - 1e-6
+        else:
+            continue
         copies += [name] * bool(is_a_copy)
     return copies

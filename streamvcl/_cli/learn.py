@@ -2,7 +2,7 @@
 
 import signal
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,10 +28,10 @@ class Request(NamedTuple):
     """The command's options, with the columns named as in the file."""
 
     target: str
-    ignore: list[str] = []  # noqa: RUF012
-    categorical: list[str] = []  # noqa: RUF012
-    text: list[str] = []  # noqa: RUF012
-    labels: list[str] = []  # noqa: RUF012
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
+    labels: Sequence[str] = ()
     hints: Hints = Hints()
     is_regression: bool | None = None
     seed: int | None = None
@@ -102,9 +102,10 @@ def _prepared(file: File, model: either.Model, request: Request, done: int) -> F
         raise ValueError(f"the model knows {listed(features.lacking)}, but {file.description}")
 
     more: dict[str, Reading | None] = {}
-    if isinstance(model, ContinualRegressor):
-        more[request.target] = Reading(*notes["reading"]) if "reading" in notes else None
-        more[request.target] = more[request.target] or (NUMBERS if known else None)
+    if "reading" in notes:
+        more[request.target] = Reading(*notes["reading"])
+    elif isinstance(model, ContinualRegressor):
+        more[request.target] = NUMBERS if known else None
     survey = features.survey(request.hints, request.target)
     readings = features.settle(survey, declared, more)
     if not features.readings:
@@ -139,9 +140,10 @@ def _examine(file_pass: FilePass, path: Path, is_forced: bool) -> None:
             f"model with {flag('ignore', name)}",
             stacklevel=1,
         )
+    if is_forced:
+        return
     X, past = file_pass.features.named(X), file_pass.column.past
-    model = either.flushed(file_pass.model)
-    if not is_forced and (why := checks.why_broken(model, X, y, past["last"], past["run"])):
+    if why := checks.why_broken(either.flushed(file_pass.model), X, y, past["last"], past["run"]):
         raise ValueError(
             f"{file_pass.file.path} looks broken: {why}. {path} is unchanged. To learn the file "
             "anyway, pass --force"

@@ -163,11 +163,8 @@ class NumberColumn:
             numbers = columns.values("", array, self.reading)
             left_out.update(array.filter(np.isnan(numbers)).to_pylist())
             if len(given := numbers[np.abs(numbers) > 0]):
-                rows, total, largest = (
-                    rows + len(given),
-                    total + given.sum(),
-                    max(largest, abs(last), np.abs(given[:-1]).max(initial=0)),
-                )
+                rows, total = rows + len(given), total + given.sum()
+                largest = max(largest, abs(last), np.abs(given[:-1]).max(initial=0))
                 last = given[-1]
         if (
             rows > MOST_CLASSES

@@ -7,6 +7,7 @@ depends on the rows alone, never on how they are split between calls.
 import math
 import warnings
 from collections.abc import Container, Hashable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -134,7 +135,7 @@ class ColumnTypes:
         values = table.values[: len(is_narrow)] if is_plain else table.values
         column = matrices.picked(values, np.array([j]))[:, 0]
         written = column.tolist() if is_plain else table.written(name)
-        tally = tally.copy() if tally else Tally()
+        tally = replace(tally) if tally else Tally()
         for row in np.flatnonzero(column == column).tolist():
             cell = written[row]
             if expects_text and not given and words.count(cells.as_text(cell) or "") > NAME:

@@ -41,6 +41,8 @@ CLOCK = re.compile(
 )
 WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 SPACERS = re.compile(r"[-/., 年月日]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)")
+# To fail at every pattern is slow, and ids would.
+DATE_PARTS = re.compile(r"((\d+|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)( |$))+")
 DATES = {
     "dmy": ["%d %m %Y", "%d %m %y"],
     "mdy": ["%m %d %Y", "%m %d %y"],
@@ -147,8 +149,8 @@ def _time(text: str) -> Written | None:
 @lru_cache(4096)
 def _days(text: str) -> dict[str, float]:
     days: dict[str, float] = {}
-    for style, patterns in DATES.items():
-        for pattern in [*patterns, *EVIDENT_DATES] if any(map(str.isdigit, text)) else ():
+    for style, patterns in DATES.items() if DATE_PARTS.fullmatch(text) else ():
+        for pattern in [*patterns, *EVIDENT_DATES]:
             with suppress(ValueError):
                 days[style] = cells.seconds(dt.datetime.strptime(text, pattern))
                 break

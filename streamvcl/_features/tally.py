@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import combinations
-from typing import Any, Self
+from typing import Any
 
 from streamvcl._features import cells, notation, readings, words
 from streamvcl._features.notation import STYLES
@@ -37,13 +37,11 @@ class Tally:
     words: int = 0  # beyond a name's, in all its levels
     is_coded: bool = False  # it has had an `Enum`
 
-    def copy(self) -> Self:
-        held: dict[str, Any] = {k: v.copy() for k, v in vars(self).items() if isinstance(v, dict)}
-        return replace(self, **held)
-
     def __post_init__(self) -> None:
-        for name in ("fits", "units", "placeholders"):  # which are stored as dicts
-            setattr(self, name, Counter(getattr(self, name)))
+        """It shares nothing, so `replace` makes a copy. Counters are stored as dicts."""
+        self.disputes, self.levels = dict(self.disputes), dict(self.levels)
+        self.fits, self.units = Counter(self.fits), Counter(self.units)
+        self.placeholders = Counter(self.placeholders)
 
     def add(self, name: Hashable, cell: Any, times: int = 1) -> None:
         """A cell that is not missing."""
