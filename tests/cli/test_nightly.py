@@ -87,7 +87,8 @@ def test_a_broken_file_is_refused_unless_it_is_forced(fault):
         assert learn(night(number, is_regression=is_regression).to_csv()).exit_code == 0
     before, frame = Path("m").read_bytes(), night(2, is_regression=is_regression)
     result = learn(frame.assign(y=spoil(frame["y"])).to_csv())
-    assert (reason in result.stderr, Path("m").read_bytes()) == (True, before), result.output
+    assert reason in result.stderr, result.output
+    assert Path("m").read_bytes() == before
     assert (learn(None, *advice(result)[0]).exit_code, seen(), seen("m.previous")) == (
         0,
         1800,
