@@ -23,23 +23,27 @@ LONGEST_LINE = 2**21  # bytes, which are also read at once
 
 
 class Layout(NamedTuple):
-    encoding: str
+    source: Path  # the file, or its copy in UTF-8
     separator: str
     above: int  # lines, with the header
     names: list[str]
     has_quotes: bool = True  # or else a quote is a character like any other
 
 
-def opened(path: Path, encoding: str) -> io.TextIOWrapper:
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith("utf-8")
+
+
+def opened(path: Path, encoding: str = "utf-8") -> io.TextIOWrapper:
     """Arrow decompresses by the name's ending, and notices a stream that was cut short."""
-    is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    return io.TextIOWrapper(pa.input_stream(path), "utf-8-sig" if is_utf8 else encoding, newline="")
+    encoding = "utf-8-sig" if is_utf8(encoding) else encoding
+    return io.TextIOWrapper(pa.input_stream(path), encoding, newline="")
 
 
-def layout(path: Path, encoding: str, skip: int, wanted: set[str]) -> Layout:
+def layout(path: Path, source: Path, skip: int, wanted: set[str]) -> Layout:
     """The header is the first line that has most of the `wanted` names, and then most cells."""
     csv.field_size_limit(LONGEST_LINE)
-    with opened(path, encoding) as text:
+    with opened(source) as text:
         lines = [*islice(iter(partial(text.readline, LONGEST_LINE), ""), skip, skip + MOST_TITLES)]
         candidates = []
         for separator in SEPARATORS if ".tsv" in path.suffixes else SEPARATORS[1:] + "\t":
@@ -50,14 +54,14 @@ def layout(path: Path, encoding: str, skip: int, wanted: set[str]) -> Layout:
                 is_named = 2 * sum(map(bool, names)) >= len(names)  # a title is padded
                 merit = found, bool(found or not start), is_named, len(names), -start
                 candidates.append(
-                    (merit, Layout(encoding, separator, skip + start + rows.line_num, names))
+                    (merit, Layout(source, separator, skip + start + rows.line_num, names))
                 )
     if not candidates:
         raise ValueError(f"{path} has no rows")
     best = max(candidates, key=lambda candidate: candidate[0])[1]
     if twice := [name for name, count in Counter(best.names).items() if name and count > 1]:
         raise ValueError(f"{path} has two columns named {twice[0]!r}, or no header")
-    if problem := _stray_quote(path, best):
+    if problem := _stray_quote(best):
         if best.separator != "\t":  # which needs no quotes, and often has none
             raise ValueError(
                 f"{path}, {problem}. Remove the quote, or double it and quote its cell"
@@ -66,11 +70,11 @@ def layout(path: Path, encoding: str, skip: int, wanted: set[str]) -> Layout:
     return best
 
 
-def _stray_quote(path: Path, layout: Layout) -> str | None:
-    with opened(path, layout.encoding) as text:
+def _stray_quote(layout: Layout) -> str | None:
+    with opened(layout.source) as text:
         if not any('"' in block for block in iter(partial(text.read, LONGEST_LINE), "")):
             return None
-    with opened(path, layout.encoding) as text:
+    with opened(layout.source) as text:
         rows = csv.reader(islice(text, layout.above, None), delimiter=layout.separator, strict=True)
         done = 0
         try:
@@ -111,7 +115,6 @@ def tables(path: Path, layout: Layout) -> Iterator[pa.Table]:
             block_size=LONGEST_LINE,
             skip_rows=layout.above,
             column_names=places,
-            encoding=layout.encoding,
         ),
         pa.csv.ParseOptions(
             delimiter=layout.separator,
@@ -128,7 +131,7 @@ def tables(path: Path, layout: Layout) -> Iterator[pa.Table]:
     named = {place: name for place, name in zip(places, layout.names, strict=True) if name}
     held: list[pa.Table] = []  # empty rows, until a row follows them
     try:
-        for batch in pa.csv.open_csv(pa.input_stream(path), *options):
+        for batch in pa.csv.open_csv(pa.input_stream(layout.source), *options):
             table = (
                 pa.Table.from_batches([batch]).select([*named]).rename_columns([*named.values()])
             )

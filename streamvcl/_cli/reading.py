@@ -4,11 +4,13 @@ Text stays text. A reader's own guess at a column's type would depend on the fil
 """
 
 import json
+import shutil
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -47,9 +49,8 @@ class File:
             raise ValueError(f"{path} cannot be read: save its table as a CSV")
         if not self._is_parquet and self._ending not in (".jsonl", ".ndjson", ".json"):
             with self._reading():
-                self.layout = delimited.layout(
-                    path, encoding, skip, {folded(str(n)) for n in wanted}
-                )
+                source = path if delimited.is_utf8(encoding) else self._copy_in_utf8()
+                self.layout = delimited.layout(path, source, skip, {folded(str(n)) for n in wanted})
 
     def __iter__(self) -> Iterator[pa.Table]:
         """Each has all the columns, with the same types."""
@@ -115,6 +116,17 @@ class File:
     def description(self) -> str:
         hint = ". It needs a header, and the right --encoding" * bool(self.layout)
         return f"the columns of {self.path} are {listed(self.columns)}{hint}"
+
+    def _copy_in_utf8(self) -> Path:
+        """Arrow would decode in Python on a thread of its own, which can hang the exit."""
+        self._folder = TemporaryDirectory(ignore_cleanup_errors=True)
+        path = Path(self._folder.name, "utf-8")
+        with (
+            delimited.opened(self.path, self.encoding) as text,
+            open(path, "w", encoding="utf-8", newline="") as copy,
+        ):
+            shutil.copyfileobj(text, copy)
+        return path
 
     def _records(self) -> Iterator[pa.Table]:
         from pyarrow.parquet import ParquetFile
