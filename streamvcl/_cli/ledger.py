@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow as pa
+from streamvcl._cli.delimited import decompressed
 
 BLOCK = 2**20  # bytes
 
@@ -19,7 +19,7 @@ class Entry(NamedTuple):
 def looked_up(path: Path, ledger: list[Entry]) -> tuple[Entry, Entry | None]:
     """This file's own, and that of the longest file which it begins with, as a grown log does."""
     digest, size, known, found = hashlib.sha256(), 0, {each[:2]: each for each in ledger}, None
-    with pa.input_stream(path) as stream:
+    with decompressed(path) as stream:
         for end in [*sorted({each.size for each in ledger}), 2**63]:
             while size < end and (block := stream.read(min(BLOCK, end - size))):
                 digest.update(block)

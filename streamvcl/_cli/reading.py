@@ -4,13 +4,11 @@ Text stays text. A reader's own guess at a column's type would depend on the fil
 """
 
 import json
-import shutil
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -23,7 +21,6 @@ from streamvcl._features.cells import folded
 
 CELLS_AT_ONCE = 2**17
 OBJECTS_AT_ONCE = 4096
-COMPRESSED = (".gz", ".zst", ".bz2")
 NULL = {type(None)}
 JSON_TYPES: dict[tuple[type, ...], pa.DataType] = {
     (bool,): pa.bool_(),
@@ -42,15 +39,16 @@ class File:
             raise FileNotFoundError(f"{path} is not a file")
         self.path, self.encoding, self.layout = path, encoding, None
         self.mixed: set[str] = set()  # JSON columns whose fractions come as text, beside strings
-        suffixes = [each for each in map(str.lower, path.suffixes) if each not in COMPRESSED]
+        suffixes = [s for s in map(str.lower, path.suffixes) if s not in delimited.COMPRESSED]
         self._ending = "".join(suffixes[-1:])
         self._is_parquet = self._ending in (".parquet", ".pq")
         if self._ending in (".xlsx", ".xls", ".ods", ".zip"):
             raise ValueError(f"{path} cannot be read: save its table as a CSV")
         if not self._is_parquet and self._ending not in (".jsonl", ".ndjson", ".json"):
             with self._reading():
-                source = path if delimited.is_utf8(encoding) else self._copy_in_utf8()
-                self.layout = delimited.layout(path, source, skip, {folded(str(n)) for n in wanted})
+                self.layout = delimited.layout(
+                    path, encoding, skip, {folded(str(n)) for n in wanted}
+                )
 
     def __iter__(self) -> Iterator[pa.Table]:
         """Each has all the columns, with the same types."""
@@ -117,21 +115,10 @@ class File:
         hint = ". It needs a header, and the right --encoding" * bool(self.layout)
         return f"the columns of {self.path} are {listed(self.columns)}{hint}"
 
-    def _copy_in_utf8(self) -> Path:
-        """Arrow would decode in Python on a thread of its own, which can hang the exit."""
-        self._folder = TemporaryDirectory(ignore_cleanup_errors=True)
-        path = Path(self._folder.name, "utf-8")
-        with (
-            delimited.opened(self.path, self.encoding) as text,
-            open(path, "w", encoding="utf-8", newline="") as copy,
-        ):
-            shutil.copyfileobj(text, copy)
-        return path
-
     def _records(self) -> Iterator[pa.Table]:
         from pyarrow.parquet import ParquetFile
 
-        with open(self.path, "rb") as handle:
+        with pa.OSFile(str(self.path)) as handle:
             file = ParquetFile(handle, pre_buffer=False, buffer_size=CELLS_AT_ONCE)
             names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
             rows = max(CELLS_AT_ONCE // max(len(names), 1), 1)
@@ -185,16 +172,20 @@ class File:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (UnicodeError, LookupError) as error:
+        except UnicodeDecodeError as error:
+            sample = error.object[max(error.start - 30, 0) : error.end + 30]
             raise ValueError(
-                f"{self.path} is not in {self.encoding} ({error}). Pass its --encoding: Excel "
-                "writes cp1252 in the West, and utf-16 for Unicode text"
+                f"{self.path} is not in {self.encoding} at {sample.decode(errors='replace')!r}. "
+                "Correct that, or if the whole file is in another encoding, pass its --encoding: "
+                "Excel writes cp1252 in the West, and utf-16 for Unicode text"
             ) from None
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeError, LookupError) as error:
             raise ValueError(f"{self.path} cannot be read: {error}") from None
 
 
 def _array(values: list[Any], kind: pa.DataType) -> pa.Array:
     if kind in (pa.string(), pa.list_(pa.string())):
         values = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+    if kind == pa.float64():
+        values = [v and float(v) for v in values]  # Arrow would refuse to round a long integer
     return pa.array([v and [v] for v in values] if pa.types.is_list(kind) else values, kind)

@@ -4,10 +4,8 @@ import json
 import pickle
 import re
 import signal
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from encodings import cp1252
 from pathlib import Path
 
 import filelock
@@ -224,23 +222,6 @@ def test_a_likely_slip_is_pointed_out(text, warning):
 
 def test_another_encoding_is_named():
     assert "--encoding" in learn(CSV, encoding="latin-1").stderr
-
-
-def test_nothing_is_decoded_on_arrows_threads_and_no_copy_is_left(monkeypatch):
-    """Such a thread may outlive the interpreter, and the process then hangs or aborts."""
-    threads, decode = set(), cp1252.IncrementalDecoder.decode
-
-    def spying(*arguments, **options):
-        threads.add(threading.get_ident())
-        return decode(*arguments, **options)
-
-    monkeypatch.setattr(cp1252.IncrementalDecoder, "decode", spying)
-    monkeypatch.setattr(tempfile, "tempdir", tempfile.mkdtemp(dir="."))
-    Path("in.csv").write_text("x,y\n€,a\n", "cp1252")
-    assert [rows.to_pylist() for rows in File(Path("in.csv"), ["y"], "cp1252")] == [
-        [{"x": "€", "y": "a"}]
-    ]
-    assert (threads, [*Path(tempfile.tempdir).iterdir()]) == ({threading.get_ident()}, [])
 
 
 def on_waiting(monkeypatch, call):

@@ -10,6 +10,7 @@ import pytest
 from commands import advice, learn, learned
 
 from streamvcl import ContinualClassifier
+from streamvcl._cli import learn as command
 from streamvcl._estimators import either
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
@@ -44,6 +45,21 @@ def test_of_a_file_that_has_grown_the_new_rows_are_learned():
     learn(night(0, 50)[:20].to_csv())
     assert "first 20 rows" in learn(night(0, 50).to_csv()).stdout
     assert learned() == whole
+
+
+@pytest.mark.parametrize("when", ["_locked", "_examine"])
+def test_a_file_that_is_replaced_meanwhile_is_not_taken_for_learned(when, monkeypatch):
+    def replacing(*arguments):
+        night(1, 50)[columns].to_csv("in.csv")
+        return step(*arguments)
+
+    step = getattr(command, when)
+    columns = ["when", "b", "a", "y"] if when == "_locked" else ["when", "a", "b", "y"]
+    with monkeypatch.context() as patch:
+        patch.setattr(command, when, replacing)
+        assert "was changed" in learn(night(0, 50).to_csv()).stderr
+    assert not Path("m").exists()
+    assert (learn(None).exit_code, seen()) == (0, 50)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
