@@ -17,7 +17,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamvcl._cli import quoting
-from streamvcl._cli.messages import CHANGED
 from streamvcl._features.cells import folded
 
 SEPARATORS = "\t,;|"
@@ -32,7 +31,6 @@ class Layout(NamedTuple):
     separator: str
     above: int  # lines, with the header
     names: list[str]
-    header: str  # its line, as it is written
 
 
 def decompressed(path: Path) -> pa.NativeFile:
@@ -49,7 +47,7 @@ def layout(path: Path, encoding: str, skip: int, wanted: set[str]) -> Layout:
     """The header is the first line that has most of the `wanted` names, and then most cells."""
     csv.field_size_limit(LONGEST_LINE)
     with opened(path, encoding) as text:
-        lines = [*islice(_lines(text), skip, skip + MOST_TITLES)]
+        lines = [*islice(iter(partial(text.readline, LONGEST_LINE), ""), skip, skip + MOST_TITLES)]
         candidates = []
         for separator in SEPARATORS if ".tsv" in path.suffixes else SEPARATORS[1:] + "\t":
             for start in range(len(lines)):
@@ -60,9 +58,8 @@ def layout(path: Path, encoding: str, skip: int, wanted: set[str]) -> Layout:
                 found = len(wanted.intersection(map(folded, names)))
                 is_named = 2 * sum(map(bool, names)) >= len(names)  # a title is padded
                 merit = found, bool(found or not start), is_named, len(names), -start
-                end = start + rows.line_num
                 candidates.append(
-                    (merit, Layout(encoding, separator, skip + end, names, lines[end - 1]))
+                    (merit, Layout(encoding, separator, skip + start + rows.line_num, names))
                 )
     if not candidates:
         raise ValueError(f"{path} has no rows")
@@ -90,8 +87,8 @@ def tables(path: Path, layout: Layout) -> Iterator[pa.Table]:
 def _blocks(path: Path, layout: Layout) -> Iterator[pa.Table]:
     places, number, left = [*map(str, range(len(layout.names)))], layout.above + 1, ""
     with opened(path, layout.encoding) as text:
-        if next(islice(_lines(text), layout.above - 1, None), "") != layout.header:
-            raise ValueError(f"{path} {CHANGED}")
+        for _ in range(layout.above):
+            text.readline(LONGEST_LINE)
         while block := left + (fresh := text.read(BLOCK) + text.readline(LONGEST_LINE)):
             lines = io.StringIO(block, newline="").readlines()
             if len(lines[-1]) >= LONGEST_LINE:
@@ -133,10 +130,6 @@ def _plain(block: str, separator: str, places: list[str]) -> pa.Table | None:
         )
     except pa.ArrowInvalid:
         return None
-
-
-def _lines(text: io.TextIOWrapper) -> Iterator[str]:
-    return iter(partial(text.readline, LONGEST_LINE), "")
 
 
 def is_empty(table: pa.Table) -> pa.ChunkedArray:

@@ -14,7 +14,7 @@ from streamvcl._cli.evidence import Evidence, gathered
 from streamvcl._cli.features import FeatureColumns
 from streamvcl._cli.file_pass import FilePass
 from streamvcl._cli.hints import Hints
-from streamvcl._cli.messages import CHANGED, flag, listed
+from streamvcl._cli.messages import flag, listed
 from streamvcl._cli.reading import File
 from streamvcl._estimators import either
 from streamvcl._estimators.classifier import ContinualClassifier
@@ -72,8 +72,7 @@ def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> b
 
         with _until_interrupted() as signals:
             is_finished = file_pass.learn(signals)
-            if not ledger.looked_up(file.path, [entry])[1]:  # it may have grown, but no more
-                raise ValueError(f"{file.path} {CHANGED}")
+            file.check_unchanged()
             entry = entry._replace(rows=file_pass.done, is_finished=is_finished)
             others = [each for each in entries if each[:2] != entry[:2]]
             either.notes(model)["files"] = [[*each] for each in (*others, entry)]

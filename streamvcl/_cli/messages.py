@@ -8,7 +8,6 @@ from typing import Any
 
 from streamvcl._shared.errors import InputProblem, Remedy
 
-CHANGED = "was changed while it was being read. Run the command again"
 FOR_FILES = {
     Remedy.CLIP: "Clip it, or leave the cell empty for a missing value",
     Remedy.REGRESSOR: "A count or a continuous target needs --regression",

@@ -50,6 +50,7 @@ def _tables(features: FeatureColumns, keep: list[str], out: Path | None) -> Iter
         if taken := answers.keys() & keep:
             raise ValueError(f"--keep names {min(taken)!r}, which is a column of the answers")
         yield pa.table({column: table[column] for column in keep} | answers)
+    features.file.check_unchanged()
 
 
 def _answers(model: either.Model, X: Any, is_typed: bool) -> dict[str, pa.Array]:

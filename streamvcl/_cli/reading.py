@@ -15,7 +15,7 @@ import pyarrow as pa
 from rich.console import Console
 from rich.progress import Progress
 
-from streamvcl._cli import delimited
+from streamvcl._cli import delimited, ledger
 from streamvcl._cli.messages import listed
 from streamvcl._features.cells import folded
 
@@ -44,8 +44,9 @@ class File:
         self._is_parquet = self._ending in (".parquet", ".pq")
         if self._ending in (".xlsx", ".xls", ".ods", ".zip"):
             raise ValueError(f"{path} cannot be read: save its table as a CSV")
-        if not self._is_parquet and self._ending not in (".jsonl", ".ndjson", ".json"):
-            with self._reading():
+        with self._reading():
+            self._as_found, _ = ledger.looked_up(path, [])
+            if not self._is_parquet and self._ending not in (".jsonl", ".ndjson", ".json"):
                 self.layout = delimited.layout(
                     path, encoding, skip, {folded(str(n)) for n in wanted}
                 )
@@ -63,6 +64,11 @@ class File:
                 yield table
         if is_empty:
             raise ValueError(f"{self.path} has no rows")
+
+    def check_unchanged(self) -> None:
+        """Every pass opens the file anew. It may have grown at its end meanwhile, as a log does."""
+        if not ledger.looked_up(self.path, [self._as_found])[1]:
+            raise ValueError(f"{self.path} was changed while it was being read. Run it again")
 
     def with_progress(self, doing: str, rows: int | None, is_wanted: bool) -> Iterator[pa.Table]:
         console = Console(stderr=True)

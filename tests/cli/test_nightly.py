@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from commands import advice, learn, learned
+from commands import advice, learn, learned, predict
 
 from streamvcl import ContinualClassifier
 from streamvcl._cli import learn as command
@@ -60,6 +60,27 @@ def test_a_file_that_is_replaced_meanwhile_is_not_taken_for_learned(when, monkey
         assert "was changed" in learn(night(0, 50).to_csv()).stderr
     assert not Path("m").exists()
     assert (learn(None).exit_code, seen()) == (0, 50)
+
+
+def test_nor_is_one_with_new_keys_learned_without_them(monkeypatch):
+    def replacing(path):
+        Path("in.jsonl").write_text('{"a": 1, "b": 2, "y": "no"}\n')
+        return locked(path)
+
+    locked = command._locked
+    monkeypatch.setattr(command, "_locked", replacing)
+    assert "was changed" in learn('{"a": 1, "y": "no"}\n', name="in.jsonl").stderr
+    assert not Path("m").exists()
+
+
+def test_answers_to_a_file_that_is_replaced_meanwhile_are_not_written(monkeypatch):
+    def replacing(model):
+        night(1, 50)[["when", "b", "a", "y"]].to_csv("new.csv")
+
+    learn(night(0, 50).to_csv())
+    monkeypatch.setattr(ContinualClassifier, "flush", replacing)
+    assert "was changed" in predict(night(1, 50).to_csv(), "--out", "out.csv").stderr
+    assert not Path("out.csv").exists()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
