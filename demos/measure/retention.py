@@ -1,6 +1,6 @@
 """How much of permuted MNIST the learner keeps, under other settings than the benchmark's.
 
-python demos/measure/retention.py DATA [chunks] [no-replay] [new-classes] [fifty]
+python demos/measure/retention.py DATA [chunks] [no-replay] [new-classes] [fifty-fixed] [fifty]
 """
 
 import sys
@@ -24,10 +24,11 @@ def as_in_the_paper(seed, method="kron-td-vcl", **changes):
     return ContinualClassifier((100, 100), tuned, detect_drift=False, seed=seed, **settings)
 
 
-def task_accuracies(model, stream):
+def task_accuracies(model, stream, flushes=True):
     for X, y in stream.iter_batches(1000):
         model.learn_many(X, y)
-    model.flush()
+    if flushes:
+        model.flush()
     return [np.mean(model.predict_many(X) == y) for X, y in stream.iter_test_sets()]
 
 
@@ -83,8 +84,18 @@ def new_classes(data):
     report("digits in pairs, replay=400", runs)
 
 
-def fifty(data):
+def fifty_fixed(data):
     permuted(data, "50 permutations", n_tasks=50)
+
+
+def fifty(data):
+    """The default network, which grows."""
+    runs = []
+    for seed in SEEDS:
+        stream = streams.StreamingPermutedMNISTHard(seed, data=data, n_tasks=50)
+        runs.append(task_accuracies(ContinualClassifier(seed=seed), stream, flushes=False))
+        print(f"seed {seed}: all {np.mean(runs[-1]):.3f}, newest {runs[-1][-1]:.3f}", flush=True)
+    report("50 permutations, defaults", runs)
 
 
 if __name__ == "__main__":
@@ -93,6 +104,7 @@ if __name__ == "__main__":
         "chunks": chunks,
         "no-replay": no_replay,
         "new-classes": new_classes,
+        "fifty-fixed": fifty_fixed,
         "fifty": fifty,
     }
     for name in sys.argv[2:] or experiments:

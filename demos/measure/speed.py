@@ -147,7 +147,9 @@ def passes(data, device):
         "td-vcl, one epoch": learner(device, "td-vcl", Solver(epochs=1)),
         "td-vcl, as the benchmark runs it": learner(device, *tuned.of("td-vcl")),
         "kron-td-vcl, in haste": learner(
-            device, methods.KronTDVCL(n=2, lam=0.1, tau=0.03), Solver(epochs=1, batch_size=512)
+            device,
+            methods.KronTDVCL(n=1, tau=0.01, prior_log_variance=-8, smoothing=0.3),
+            Solver(epochs=0.6, batch_size=384, curvature_rows=1500),
         ),
         "kron-td-vcl, one epoch": learner(device, tuned.of("kron-td-vcl")[0], Solver(epochs=1)),
         "kron-td-vcl, as the benchmark runs it": learner(device, *tuned.of("kron-td-vcl")),

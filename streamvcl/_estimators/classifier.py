@@ -44,6 +44,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
         A change of concept may end a chunk early.
     replay
         The most past rows ever held outside the chunk being filled, or a `RecentChunks` policy.
+        By default 1,000 for each class, up to 10,000 rows or 32 MiB, but at least 2,000 rows.
         A method that replays nothing, such as "vcl" or "analytic", keeps no reservoir.
     classes
         Labels known in advance, in the order of a module's outputs. Others may still arrive.
@@ -94,7 +95,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
         backbone: nn.Module | None = None,
         augment: Callable[[torch.Tensor], torch.Tensor] | None = None,
         chunk_size: int | None = None,
-        replay: int | RecentChunks = 2000,
+        replay: int | RecentChunks | None = None,
         classes: Iterable[Hashable] | None = None,
         categorical: Sequence[Hashable] | None = None,
         text: Sequence[Hashable] | None = None,

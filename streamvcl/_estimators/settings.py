@@ -24,7 +24,7 @@ from streamvcl._shared.devices import resolve_device
 from streamvcl._stream.adapter.base import MOST_ROWS
 from streamvcl._variational.parts.composition import Composition
 from streamvcl._variational.parts.families import Exact
-from streamvcl._variational.replay import Policy, RecentChunks, Reservoir
+from streamvcl._variational.replay import USUAL_ROWS, Policy, RecentChunks, Reservoir
 from streamvcl._variational.solvers import PaperSolver, Solver
 
 MOST_UNITS, MOST_WEIGHTS = 2**20, 2**30  # in a hidden layer, and between all of them
@@ -55,8 +55,8 @@ class Settings(Config):
     backbone: InstanceOf[nn.Module] | None = Field(description="a torch.nn.Module or None")
     augment: Callable[[Any], Any] | None = Field(description="a callable on batches or None")
     chunk_size: Count | None = Field(description="an integer from 1 up or None")
-    replay: Whole | InstanceOf[RecentChunks] = Field(
-        description="an integer from 0 up or a streamvcl.RecentChunks"
+    replay: Whole | InstanceOf[RecentChunks] | None = Field(
+        description="an integer from 0 up, a streamvcl.RecentChunks or None"
     )
     categorical: Names | None = Field(description="a list of feature names or None")
     text: Names | None = Field(description="a list of feature names or None")
@@ -102,24 +102,28 @@ class Settings(Config):
         return isinstance(self.composition.family, Exact)
 
     @property
+    def _budget(self) -> int:
+        """The rows that the reservoir, the adapter and the pool share, before any growth."""
+        if isinstance(self.replay, RecentChunks):
+            return 0
+        return USUAL_ROWS if self.replay is None else self.replay
+
+    @property
     def adapter_rows(self) -> int:
         """The part of the replay budget that the short-term adapter holds."""
-        if isinstance(self.replay, RecentChunks) or not self.short_term:
-            return 0
-        return min(self.replay // 8, MOST_ROWS)
+        return min(self._budget // 8, MOST_ROWS) if self.short_term else 0
 
     @property
     def pool_rows(self) -> int:
         """The most of it that the model pool may hold."""
-        return (
-            0 if isinstance(self.replay, RecentChunks) else (self.replay - self.adapter_rows) // 2
-        )
+        return (self._budget - self.adapter_rows) // 2
 
     @property
     def policy(self) -> Policy | None:
         if isinstance(self.replay, RecentChunks):
             return self.replay
-        return Reservoir(rows=self.replay - self.adapter_rows) if self.replay else None
+        rows = self._budget - self.adapter_rows
+        return Reservoir(rows=rows, grows=self.replay is None) if rows else None
 
     @field_validator("network")
     @classmethod

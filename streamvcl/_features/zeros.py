@@ -5,6 +5,7 @@ Whether a row is sparse depends on its values alone, never on its container or o
 
 import numpy as np
 
+from streamvcl._shared.compiled import compiled
 from streamvcl._shared.matrices import Sparse
 
 FEW = 64
@@ -19,13 +20,21 @@ def thinned(x: np.ndarray) -> np.ndarray:
     """With the zeros of its sparse rows missing."""
     if x.shape[1] <= FEW:
         return x
-    is_zero = x == 0
-    zeros = is_zero.sum(1, dtype=np.int32)
-    is_thin = is_sparse(zeros, x.shape[1] - zeros - np.isnan(x).sum(1, dtype=np.int32))
-    if is_thin.any():
+    if (is_thin := is_sparse(*_zeros_and_others(np.ascontiguousarray(x)))).any():
         x = x.copy()
-        x[is_thin] = np.where(is_zero[is_thin], np.nan, x[is_thin])
+        x[is_thin] = np.where(x[is_thin] == 0, np.nan, x[is_thin])
     return x
+
+
+@compiled
+def _zeros_and_others(x: np.ndarray) -> np.ndarray:
+    counts = np.empty((2, len(x)), np.int32)
+    for i in range(len(x)):
+        zeros = others = np.int32(0)
+        for j in range(x.shape[1]):
+            zeros, others = zeros + (x[i, j] == 0), others + (abs(x[i, j]) > 0)
+        counts[0, i], counts[1, i] = zeros, others
+    return counts
 
 
 def of_cells(

@@ -10,6 +10,8 @@ from typing import Self
 
 import numpy as np
 
+from streamvcl._shared.compiled import compiled
+
 NARROW = 256  # columns that are never worth storing sparsely
 DENSE_SHARE = 1 / 8
 
@@ -74,8 +76,20 @@ def counts(x: Matrix) -> np.ndarray:
     """How many values each column has."""
     if isinstance(x, Sparse):
         return np.bincount(x.columns, minlength=x.width)
-    missing = np.isnan(x)
-    return len(x) - missing[missing.any(1)].sum(0)
+    return _counts(np.ascontiguousarray(x))
+
+
+@compiled
+def _counts(x: np.ndarray) -> np.ndarray:
+    counts = np.zeros(x.shape[1], np.int64)
+    for i in range(len(x)):
+        for j in range(x.shape[1]):
+            counts[j] += x[i, j] == x[i, j]
+    return counts
+
+
+def nbytes(x: Matrix) -> int:
+    return x.columns.nbytes + x.values.nbytes if isinstance(x, Sparse) else x.nbytes
 
 
 def dense(x: Matrix, missing: float = np.nan) -> np.ndarray:
@@ -97,7 +111,7 @@ def is_mostly_missing(values: int, rows: int, width: int) -> bool:
 def packed(x: Matrix) -> Matrix:
     """In the smallest form that loses nothing, whichever it came in."""
     if x.shape[1] > NARROW:
-        values = len(x.values) if isinstance(x, Sparse) else x.size - np.count_nonzero(np.isnan(x))
+        values = len(x.values) if isinstance(x, Sparse) else counts(x).sum()
         if is_mostly_missing(int(values), *x.shape):
             return sparse(x)
     x = dense(x)

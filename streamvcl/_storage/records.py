@@ -41,6 +41,7 @@ from streamvcl._stream.adapter.numbers import NumberStacking, RecursiveStacking
 from streamvcl._stream.drift.concepts import DriftState, PooledModel, WarningPeriod
 from streamvcl._stream.drift.detector import DriftDetector, Moments
 from streamvcl._stream.state import History, State
+from streamvcl._variational.discriminant import ClassStatistics
 from streamvcl._variational.evidence import LearnedPrior
 from streamvcl._variational.likelihoods.calibrator import Calibrator
 from streamvcl._variational.likelihoods.categorical import Categorical
@@ -151,7 +152,7 @@ RECORDS = {
     # What the variational learner has learned.
     "knowledge": _record(
         VariationalSnapshot,
-        "likelihood window refined chunk_weights updates rows seen buffers prior",
+        "likelihood window refined chunk_weights updates rows seen buffers prior statistics",
         given="runtime",
         eigenbasis="frame",
         encoder="coordinates",
@@ -159,6 +160,7 @@ RECORDS = {
         rows_since_eigenbasis="rows_since_frame",
     ),
     "learned-prior": _record(LearnedPrior, "mean tau"),
+    "class-statistics": _record(ClassStatistics, "counts means scatter shifted room"),
     "memory": _record(ReplayBuffer, "rows groups keys totals"),
     "posterior": _record(Posterior, "mean", curvature="evidence"),
     "diagonal": _record(Diagonal, "values"),

@@ -12,7 +12,6 @@ from streamvcl._shared.predictive import Predictive
 from streamvcl._shared.rows import LIGHT, Rows
 from streamvcl._shared.runs import has_runs
 from streamvcl._stream.chunks import Pending, chunk_length, default_chunk_size
-from streamvcl._stream.drift.concepts import Decision
 from streamvcl._stream.learner import Learner, Snapshot
 from streamvcl._stream.predictor import CachedPredictor
 from streamvcl._stream.provisional import ProvisionalSchedule
@@ -119,14 +118,15 @@ class Engine:
         if state.examined >= end:
             return self._learn(state, end)
         stop = min(state.next_look, end)
-        if snapshot is None or not (learner := self.learner.adaptive):
+        if snapshot is None or not (
+            self.options.detect_drift and (learner := self.learner.adaptive)
+        ):
             return self._move_on(state._replace(examined=stop))
 
         rows = self.pending.read(state.examined, stop, snapshot.features)
-        decision = Decision(state.drift)
-        if self.options.detect_drift:
-            totals = learner.totals(snapshot)
-            decision = state.drift.observe(snapshot, totals, rows, self.options.pool_rows)
+        decision = state.drift.observe(
+            snapshot, learner.totals(snapshot), rows, self.options.pool_rows
+        )
         drift, successor, onset, inherited = decision
         if onset is not None and state.examined + onset > 0 and not state.failures:
             return self._learn(state, state.examined + onset)  # the rest are examined again

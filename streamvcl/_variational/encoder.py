@@ -20,6 +20,9 @@ class Encoder(Protocol):
     def grown(self, x: Matrix, kinds: Sequence[Kind], kept: Rows) -> Self:
         """With the inputs that a chunk calls for, given each slot's kind and the rows kept."""
 
+    @property
+    def counts_targets(self) -> bool: ...
+
     def counted(self, chunk: Rows, gone: Rows, kept: Rows) -> Self:
         """With a learned chunk's targets, given the rows now kept and those that no longer are."""
 

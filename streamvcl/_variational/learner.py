@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -25,9 +25,10 @@ from streamvcl._variational.parts.composition import Composition
 from streamvcl._variational.parts.rehearsal import ReplayPlan
 from streamvcl._variational.posteriors.anchor import Anchor, merge
 from streamvcl._variational.posteriors.posterior import Eigenbasis, Posterior
-from streamvcl._variational.replay import Policy, evicted
+from streamvcl._variational.replay import Policy, Reservoir, evicted
 from streamvcl._variational.snapshot import Runtime, VariationalSnapshot
 from streamvcl._variational.solvers import PaperSolver, Solver
+from streamvcl._variational.tracking import tracked
 from streamvcl._variational.update import update
 
 TESTED_ROWS = 256  # of a chunk
@@ -57,15 +58,19 @@ class VariationalLearner:
             grown = self._grown(last, chunk) if last else self._prior(chunk)
             start, network = _adapted(grown, chunk, last), self.network.holding(grown.buffers)
             network.gather(split(start.window[0].mean, start.layout), chunk.x, start.seen)
-            new = replace(self, network=network)._next(start, chunk, t, rng)
+            new, plan = replace(self, network=network)._next(start, chunk, t, rng)
         if new.buffer is None or (totals := self.totals(new)) is None:
             return new
         kept = Kept(new.held, new.buffer.is_held_out, totals)
+        if plan.shift is not None and not self.network.own_classes:
+            capacity = cast(Reservoir, self.replay)._capacity(new.held, totals)
+            room = capacity / int(np.count_nonzero(totals))
+            new = replace(new, statistics=tracked(last, new, plan.rows, plan.shift, room, rng))
         return replace(new, likelihood=new.likelihood.calibrated(chunk, kept, new.tested))
 
     def _next(
         self, last: VariationalSnapshot, chunk: Rows, t: int, rng: np.random.Generator
-    ) -> VariationalSnapshot:
+    ) -> tuple[VariationalSnapshot, ReplayPlan]:
         """Merge the window, choose the rows, fit them, and roll the window."""
         penalty, rehearsal = self.composition.penalty, self.composition.rehearsal
         prior = self.composition.family.prior_precision(last.layout)
@@ -90,10 +95,12 @@ class VariationalLearner:
             refined = self._fit(ReplayPlan(plan.coreset), held_to, last, rng)
 
         encoder, buffer = last.encoder, plan.buffer
-        if not self.heads:  # one task's targets would change another's inputs
+        if (
+            encoder.counts_targets and not self.heads
+        ):  # one task's targets would change another's inputs
             gone = evicted(last.buffer, chunk, keys, buffer) if buffer else chunk
             encoder = encoder.counted(chunk, gone, buffer.rows if buffer else chunk[:0])
-        return replace(
+        new = replace(
             last,
             encoder=encoder,
             window=(posterior, *penalty.older(anchor)),
@@ -106,7 +113,9 @@ class VariationalLearner:
             rows=last.rows + len(chunk),
             seen=last.seen + len(chunk),
             rows_since_eigenbasis=len(chunk) + (last.rows_since_eigenbasis if reused else 0),
+            statistics=None,
         )
+        return new, plan
 
     def _fit(
         self, plan: ReplayPlan, anchor: Anchor, last: VariationalSnapshot, rng: np.random.Generator
@@ -115,8 +124,7 @@ class VariationalLearner:
         if isinstance(solver, Solver):
             novelty = self._novelty(last, chunk) if replayed or self.is_background else 0.0
             solver = solver._suited(novelty, plan.emphasis)
-            if replayed and last.encoder.summary.width > last.features:
-                # Such inputs are costly, so keep only as many rows as the steps and the probe draw.
+            if replayed:  # to encode is costly, so keep as many as the steps and the probe draw
                 drawn = solver._steps(len(chunk)) * solver.replay_batch_size + len(chunk) // 4
                 replayed = resampled(replayed, drawn, rng)
         if augment is None:
@@ -129,6 +137,7 @@ class VariationalLearner:
             replayed=replayed or chunk[:0],
             anchor=anchor,
             composition=self.composition.at(last.prior.tau) if last.prior else self.composition,
+            offsets=plan.offsets,
             varied=augment and (lambda x, seed: last.encoder.read(augment(x, seed))[0]),
         )
         if isinstance(solver, PaperSolver):
@@ -206,7 +215,9 @@ class VariationalLearner:
         last = replace(last, likelihood=moved(likelihood, last.window[0].mean.device))
         if self.network.features is None:
             last = replace(last, encoder=last.encoder.grown(chunk.x, self.kinds, last.held))
-        layout = self.network.layout(last.encoder.summary, likelihood.outputs, last.layout)
+        layout = self.network.layout(
+            last.encoder.summary, likelihood.outputs, last.layout, last.rows
+        )
         if layout == last.layout:
             return last
         window = tuple(posterior.grown(last.layout, layout) for posterior in last.window)

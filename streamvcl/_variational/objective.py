@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamvcl._shared.layout import split
+from streamvcl._shared.layout import pad, split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.rows import Rows
 from streamvcl._variational.batches import Feed, draw
@@ -34,6 +34,7 @@ class Objective(NamedTuple):
     composition: Composition
     # With augmentation the rows are raw, and this makes other inputs of them for each seed.
     varied: Callable[[Matrix, int], Matrix] | None = None
+    offsets: np.ndarray | None = None  # added to the outputs, for the rows' own class rates
 
 
 class DataTerm:
@@ -41,13 +42,14 @@ class DataTerm:
 
     def __init__(self, objective: Objective, solver: BatchSizes, rng: np.random.Generator) -> None:
         self.objective, self.solver, self.rng = objective, solver, rng
-        network, likelihood, chunk, replayed, anchor, _, varied = objective
+        network, likelihood, chunk, replayed, anchor, _, varied, offsets = objective
         self.layout, self.device = anchor.eigenbasis.layout, anchor.origin.device
         self.total_weight = float(chunk.w.sum(dtype=float) + replayed.w.sum(dtype=float))
         self.bases = list(anchor.eigenbasis.bases)
         self.x = Feed(network, chunk.x, replayed.x, self.device, varied, rng)
         targets = np.concatenate([likelihood.targets(chunk), likelihood.targets(replayed)])
         self.y = torch.from_numpy(targets).to(self.device)
+        self.offsets = None if offsets is None else torch.from_numpy(offsets).to(self.device)
 
         measured = min(len(chunk), solver.curvature_rows)
         (probe,), (weights,) = self._draw(1, measured, max(measured // 4, solver.replay_batch_size))
@@ -77,7 +79,7 @@ class DataTerm:
         network.gradient(
             [basis.unrotate(block) for basis, block in zip(self.bases, at, strict=True)],
             self.x[rows],
-            lambda outputs: likelihood.gradient(outputs, y).mul_(weights[:, None]),
+            lambda outputs: likelihood.gradient(self._offset(outputs), y).mul_(weights[:, None]),
             out,
         )
         for basis, block in zip(self.bases, out, strict=True):
@@ -88,7 +90,7 @@ class DataTerm:
         network, likelihood = self.objective[:2]
         blocks, total = split(at[None], self.layout), at.new_zeros(())
         for x, rows, weights in self.probe:
-            outputs = network.outputs(blocks, x)[0]
+            outputs = self._offset(network.outputs(blocks, x)[0])
             total += likelihood.loss(outputs, self.y[rows]) @ weights
         return total
 
@@ -104,7 +106,9 @@ class DataTerm:
         scale = self.total_weight * strength / self.objective.composition.penalty.weight
 
         def gauss_newton_root(rows: Tensor, weights: Tensor, outputs: Tensor) -> Tensor:
-            root = likelihood.curvature_root(outputs, self.y[rows], smoothing, self.rng)
+            root = likelihood.curvature_root(
+                self._offset(outputs), self.y[rows], smoothing, self.rng
+            )
             return root * (scale * weights[:, None]).sqrt()
 
         for x, rows, weights in self.probe:
@@ -112,6 +116,9 @@ class DataTerm:
             factors = network.gradient_factors(split(at, self.layout), x, root)
             past = tuple(block.plus(*each) for block, each in zip(past, factors, strict=True))
         return past
+
+    def _offset(self, outputs: Tensor) -> Tensor:
+        return outputs if self.offsets is None else outputs + pad(self.offsets, outputs.shape[1])
 
     def _draw(self, count: int, size: int, replay_size: int) -> tuple[Tensor, Tensor]:
         chunk, replayed = self.objective.chunk, self.objective.replayed

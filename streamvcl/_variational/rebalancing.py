@@ -1,6 +1,7 @@
 """Class rebalancing, for a chunk whose targets are unlike the stream's: sorted, or new."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,12 +31,18 @@ def upweighted(chunk: Rows, totals: np.ndarray) -> Rows:
     return replace(chunk, w=np.where(is_burst, chunk.w * factors, chunk.w).astype(np.float32))
 
 
-def rebalanced(chunk: Rows, replayed: Rows, seen: float, has_heads: bool) -> tuple[Rows, Rows]:
-    """Importance weights for label shift, given replayed rows that stand for a weight of `seen`.
+class Rebalanced(NamedTuple):
+    shift: float = 0.0  # from 0 to 1: how far the chunk lacks the stream's strata, or they its own
+    gain: float = 1.0  # of the replayed rows' weights
+    offsets: np.ndarray | None = None  # of a shared softmax's logits
+
+
+def rebalanced(chunk: Rows, replayed: Rows, seen: float, has_heads: bool) -> Rebalanced:
+    """Corrections for label shift, given replayed rows that stand for a weight of `seen`.
 
     A chunk that lacks some targets would be learned as evidence against them, and the posterior
-    alone does not resist that. So the replayed rows gain weight, and then each class gets the
-    share of the update that it has of the whole stream. Both go as far as the strata are lacking.
+    alone does not resist that. So the replayed rows gain weight, and logit adjustment (Menon et
+    al., 2021) explains how the classes' shares of the update differ from those of the stream.
     """
     new, old = _strata(chunk, replayed, has_heads)
     count = max(new.max(), old.max()) + 1
@@ -45,15 +52,16 @@ def rebalanced(chunk: Rows, replayed: Rows, seen: float, has_heads: bool) -> tup
     own = in_chunk / in_chunk.sum()
     shift = max(_lacking(own, shares, len(chunk)), _lacking(shares, own, len(replayed)))
     if not shift:
-        return chunk, replayed
+        return Rebalanced()
 
     distance = np.abs(own - shares).sum() / 2  # the total variation
     most = min(len(replayed) * chunk.w.mean(), max(seen - past, 0))
-    gain = 1 + shift * distance * most / past
+    gain = float(1 + shift * distance * most / past)
+    if has_heads or chunk.numbers is not None:
+        return Rebalanced(shift, gain)
     in_update, in_stream = in_chunk + gain * in_replay, in_chunk + seen * shares
-    ratios = in_stream / np.maximum(in_update, 1e-30) * (in_update.sum() / in_stream.sum())
-    factors = ratios ** (shift * (chunk.numbers is None and not has_heads))  # of a shared softmax
-    return _times(chunk, factors[new]), _times(replayed, gain * factors[old])
+    ratios = (in_update / in_update.sum() + 1e-30) / (in_stream / in_stream.sum() + 1e-30)
+    return Rebalanced(shift, gain, (shift * np.log(ratios)).astype(np.float32))
 
 
 def _strata(chunk: Rows, replayed: Rows, has_heads: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +78,3 @@ def _lacking(found: np.ndarray, shares: np.ndarray, rows: int) -> float:
     shortfalls = np.maximum(1 - found[is_known] / (SCARCE * shares[is_known]), 0)
     lacking = np.sum(shortfalls - (1 - shares[is_known]) ** rows)
     return float(np.clip(lacking / max(is_known.sum() - 1, 1), 0, 1))
-
-
-def _times(rows: Rows, factors: np.ndarray) -> Rows:
-    return replace(rows, w=(rows.w * factors).astype(np.float32))

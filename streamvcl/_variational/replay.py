@@ -8,9 +8,12 @@ import numpy as np
 from pydantic import PositiveInt
 
 from streamvcl._shared.config import Config
+from streamvcl._shared.matrices import nbytes
 from streamvcl._shared.rows import Rows, resized
 
 HELD_OUT = 0.1  # the share of a regressor's reservoir that is not replayed
+USUAL_ROWS = 2000  # the default budget, which grows with the classes as far as these allow:
+ROWS_PER_CLASS, MOST_ROWS, MOST_BYTES = 1000, 10_000, 2**25
 
 
 class ReplayBuffer(NamedTuple):
@@ -42,6 +45,10 @@ class ReplayBuffer(NamedTuple):
         """Some of the rows, which go on standing for all that their groups were offered."""
         rows = self.rows[part]
         return type(self)(rows, self.groups[part], self.keys[part], self.totals) if rows else None
+
+    def weighted(self) -> Rows:
+        """Each with the weight of the rows that it stands for."""
+        return replace(self.rows, w=_share(self, self.totals).astype(np.float32))
 
     def balanced(self, count: int) -> Self | None:
         return self.only(_balanced(self.groups, self.keys, count))
@@ -91,6 +98,15 @@ class Reservoir(Config):
     """
 
     rows: PositiveInt
+    grows: bool = False
+
+    def _capacity(self, rows: Rows, totals: np.ndarray) -> int:
+        """Given some rows of the usual size."""
+        if not self.grows:
+            return self.rows
+        classes = int(np.count_nonzero(totals))
+        fitting = MOST_BYTES * len(rows) // max(nbytes(rows.x), 1)
+        return self.rows + max(min(ROWS_PER_CLASS * classes, MOST_ROWS, fitting) - USUAL_ROWS, 0)
 
     def _keep(self, buffer: ReplayBuffer | None, chunk: Rows, keys: np.ndarray) -> ReplayBuffer:
         buffer = buffer or ReplayBuffer(chunk[:0], chunk.output[:0], np.empty(0), np.empty(0))
@@ -98,7 +114,8 @@ class Reservoir(Config):
         totals[: len(buffer.totals)] += buffer.totals
 
         keys = np.concatenate([buffer.keys, keys])
-        kept = _balanced(np.concatenate([buffer.groups, chunk.output]), keys, self.rows)
+        capacity = self._capacity(max(buffer.rows, chunk, key=len), totals)
+        kept = _balanced(np.concatenate([buffer.groups, chunk.output]), keys, capacity)
 
         held = len(buffer.rows)
         rows = Rows.join([buffer.rows[kept[kept < held]], chunk[kept[kept >= held] - held]])
@@ -119,7 +136,7 @@ class Reservoir(Config):
 
     def _less(self, rows: int) -> Self:
         """With room for `rows` to be held elsewhere."""
-        return type(self)(rows=self.rows - rows) if rows else self
+        return type(self)(rows=self.rows - rows, grows=self.grows) if rows else self
 
 
 def evicted(

@@ -14,6 +14,7 @@ from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.predictive import Predictive
 from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._shared.rows import NO_ROWS, Rows
+from streamvcl._variational.discriminant import ClassStatistics
 from streamvcl._variational.encoder import Encoder
 from streamvcl._variational.evidence import LearnedPrior
 from streamvcl._variational.likelihoods.base import Likelihood, Outputs
@@ -57,6 +58,7 @@ class VariationalSnapshot:
     seen: int = 0  # how many it has learned, however far they have faded
     buffers: tuple[torch.Tensor, ...] = ()  # a module's, such as its normalisation statistics
     prior: LearnedPrior | None = None  # or else the penalty has a fixed weight
+    statistics: ClassStatistics | None = None  # they refit the last layer, for predictions alone
 
     def predict(self, x: Matrix, outputs: int) -> Predictive:
         """From networks that are drawn once."""
@@ -98,9 +100,19 @@ class VariationalSnapshot:
         return self.eigenbasis.layout
 
     @property
+    def last_layer(self) -> int:
+        """Its place in the layout."""
+        return max((i for i, block in enumerate(self.layout) if block.is_layer), default=0)
+
+    @cached_property
     def posterior(self) -> Posterior:
         """The one that predicts."""
-        return self.refined or self.window[0]
+        if not (self.statistics and self.statistics.share):
+            return self.refined or self.window[0]
+        mean = self.window[0].mean.clone()
+        layer = split(mean, self.layout)[self.last_layer]
+        layer.copy_(torch.from_numpy(self.statistics.refitted(layer.cpu().numpy())))
+        return self.window[0]._replace(mean=mean)
 
     @property
     def held(self) -> Rows:
@@ -134,6 +146,7 @@ class VariationalSnapshot:
             buffer=self.buffer and self.buffer.thinned(share),
             chunk_weights=tuple(share * weight for weight in self.chunk_weights),
             rows=share * self.rows,
+            statistics=self.statistics and self.statistics.discounted(share),
         )
 
     def restarted(self) -> Self:

@@ -109,6 +109,10 @@ class FeatureEncoder:
                 unseen.append(slot)
         return unseen
 
+    @property
+    def counts_targets(self) -> bool:
+        return bool(self.statistics.columns)
+
     def counted(self, chunk: Rows, gone: Rows, kept: Rows) -> Self:
         return replace(self, statistics=self.statistics.counted(chunk, gone, kept))
 

@@ -119,8 +119,6 @@ class TargetStatistics:
 
     def counted(self, chunk: Rows, gone: Rows, kept: Rows) -> Self:
         """After a chunk, given the rows that are kept now and those that no longer are."""
-        if not self.columns:
-            return self
         rows = Rows.join([gone, kept])
         if rows.numbers is None:
             codes = max(self.codes, min(int(rows.output.max()).bit_length(), MOST_BITS))

@@ -34,8 +34,8 @@ class Network(Protocol):
     def hidden_units(self, layout: Layout) -> int:
         """The width of its last hidden layer."""
 
-    def layout(self, inputs: InputSummary, outputs: int, before: Layout) -> Layout:
-        """The blocks that are needed, grown from `before` (empty at first)."""
+    def layout(self, inputs: InputSummary, outputs: int, before: Layout, rows: float = 0) -> Layout:
+        """The blocks that are needed after so many rows, grown from `before` (empty at first)."""
 
     def first_weights(self, layout: Layout, rng: np.random.Generator) -> Tensor: ...
 

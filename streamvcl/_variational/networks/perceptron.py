@@ -5,6 +5,7 @@ earns its place in `demos/measure/twins.py`, and a test holds them equal.
 """
 
 import math
+from bisect import bisect
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,9 @@ from streamvcl._shared.randomness import normal
 from streamvcl._variational.networks.network import Ensemble, OutputGradient
 
 LINEAR_RANGE = 8.0
+# A posterior stiffens with every row, and new units are free. So on wide rows the width follows the
+# root of their number, as a sieve's does. Narrow ones gain nothing by it.
+DOUBLINGS = (250_000, 1_000_000)  # rows
 FEW_PRODUCTS = 2**19
 SPARSE_LEEWAY = 4  # on the prior's variance: a word comes seldom, and may decide a row alone
 
@@ -75,10 +79,11 @@ class Perceptron:
     def hidden_units(self, layout: Layout) -> int:
         return layout[-2].rows if len(layout) > 1 else 0
 
-    def layout(self, inputs: InputSummary, outputs: int, before: Layout) -> Layout:
+    def layout(self, inputs: InputSummary, outputs: int, before: Layout, rows: float = 0) -> Layout:
         hidden = self.hidden
         if hidden is None:
-            hidden = (max(128 if inputs.is_wide else 64, before[0].rows if before else 0),)
+            units = 128 * 2 ** bisect(DOUBLINGS, rows) if inputs.is_wide else 64
+            hidden = (max(units, before[0].rows if before else 0),)
             hidden += (64,) * (self.depth - 1)
         sizes = pairwise([inputs.width, *hidden, outputs])
         norm = inputs.squared_norm / (SPARSE_LEEWAY if inputs.is_sparse else 1)

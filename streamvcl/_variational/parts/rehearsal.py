@@ -9,7 +9,7 @@ from streamvcl._shared.config import Horizon, Share
 from streamvcl._shared.rows import Rows
 from streamvcl._variational.horizon import coefficients
 from streamvcl._variational.parts.part import Part
-from streamvcl._variational.rebalancing import FIRST_ROWS, rebalanced, upweighted
+from streamvcl._variational.rebalancing import FIRST_ROWS, Rebalanced, rebalanced, upweighted
 from streamvcl._variational.replay import Policy, ReplayBuffer, evicted
 from streamvcl._variational.snapshot import VariationalSnapshot
 
@@ -23,6 +23,8 @@ class ReplayPlan(NamedTuple):
     buffer: ReplayBuffer | None = None
     chunk_weights: tuple[float, ...] = ()
     emphasis: float = 1.0  # by which rebalancing has multiplied the replay's weight over the rows'
+    offsets: np.ndarray | None = None  # which it adds to the logits
+    shift: float | None = None  # the label shift that it found, if the rule rebalances classes
 
 
 class Rehearsal(Part):
@@ -60,15 +62,25 @@ class WeightedReplay(Rehearsal):
         by_age = [a_i * weight for a_i, weight in zip(a[1:], last.chunk_weights, strict=True)]
         weights = policy._weights(held, by_age).astype(np.float32)
         replayed = replace(held.rows, w=weights)[weights > 0]
-        totals = policy._class_totals(held) if replayed and last.seen >= FIRST_ROWS else None
-        if totals is not None:
+        found = Rebalanced()
+        if (
+            replayed
+            and last.seen >= FIRST_ROWS
+            and (totals := policy._class_totals(held)) is not None
+        ):
             chunk = upweighted(chunk, totals)
-        buffer, emphasis = policy._keep(held, chunk, keys), 1.0
-        if totals is not None:
-            before = replayed.w.sum() / chunk.w.sum()
-            chunk, replayed = rebalanced(chunk, replayed, totals.sum(), last.likelihood.has_heads)
-            emphasis = float(replayed.w.sum() / chunk.w.sum() / before)
-        return ReplayPlan(chunk, replayed, None, buffer, chunk_weights, emphasis)
+            found = rebalanced(chunk, replayed, totals.sum(), last.likelihood.has_heads)
+            replayed = replace(replayed, w=replayed.w * found.gain)
+        is_shared = chunk.numbers is None and not last.likelihood.has_heads
+        return ReplayPlan(
+            chunk,
+            replayed,
+            buffer=policy._keep(held, chunk, keys),
+            chunk_weights=chunk_weights,
+            emphasis=found.gain,
+            offsets=found.offsets,
+            shift=found.shift if is_shared else None,
+        )
 
 
 class UnweightedReplay(Rehearsal):

@@ -138,7 +138,7 @@ class ModuleNetwork:
     def hidden_units(self, layout: Layout) -> int:
         return self.spec.hidden
 
-    def layout(self, inputs: InputSummary, outputs: int, before: Layout) -> Layout:
+    def layout(self, inputs: InputSummary, outputs: int, before: Layout, rows: float = 0) -> Layout:
         return before or tuple(map(self._block, self.groups))
 
     def first_weights(self, layout: Layout, rng: np.random.Generator) -> Tensor:
