@@ -20,7 +20,7 @@ from streamvcl._features.backbone import Backbone
 from streamvcl._features.columns import Columns
 from streamvcl._features.inference import ColumnTypes
 from streamvcl._features.reader import Reader, Schema, T
-from streamvcl._shared.copies import packed, unpacked
+from streamvcl._shared.copies import Copyable, packed, unpacked
 from streamvcl._shared.devices import can_compute
 from streamvcl._shared.predictive import Uncertainty
 from streamvcl._shared.rows import Rows
@@ -189,11 +189,13 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
         """River's. With `include_attributes`, what was learned goes on under `new_params`."""
+        arguments = (self._get_params() | (new_params or {})).items()
+        modules = {name: Copyable(each) for name, each in arguments if isinstance(each, nn.Module)}
         if not include_attributes:
-            return super().clone(new_params)
+            return super().clone((new_params or {}) | modules)
         if not new_params:
             return copy.deepcopy(self)  # River's would assign the arguments that a subclass fixes
-        fresh, twin = super().clone(new_params), copy.deepcopy(self)
+        fresh, twin = super().clone(new_params | modules), copy.deepcopy(self)
         if not self._reader.has_rows:
             return fresh
         given = (name for name, value in new_params.items() if value is not vars(self)[name])

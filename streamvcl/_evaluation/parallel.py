@@ -76,17 +76,24 @@ def _as_tasks(
             ray.init(address or "local", logging_level=ERROR, **local)
         gpus = 0 if on_cpu else ray.cluster_resources().get("GPU", 0)
         share = 1 / -(-workers // gpus) if gpus else 0
-        task = ray.remote(num_cpus=1, num_gpus=share, max_retries=RETRIES, max_calls=0)(
-            _on_one_thread
-        )
-        waiting = list(enumerate(trials))[::-1]
-        running: dict[Any, int] = {}
+        # Ray's own retries have no end if a worker is killed for memory.
+        task = ray.remote(num_cpus=1, num_gpus=share, max_retries=0, max_calls=0)(_on_one_thread)
+        errors = ray.exceptions
+        deaths = errors.WorkerCrashedError, errors.OutOfMemoryError, errors.NodeDiedError
+        waiting = [(position, RETRIES) for position in reversed(range(len(trials)))]
+        running: dict[Any, tuple[int, int]] = {}
         while waiting or running:
             while waiting and len(running) < workers:
-                position, trial = waiting.pop()
-                running[task.remote(trial, environment)] = position
+                position, retries = waiting.pop()
+                running[task.remote(trials[position], environment)] = position, retries
             (done,), _ = ray.wait(list(running))
-            yield running.pop(done), ray.get(done)
+            position, retries = running.pop(done)
+            try:
+                yield position, ray.get(done)
+            except deaths:
+                if not retries:
+                    raise
+                waiting.append((position, retries - 1))
 
 
 def _on_one_thread(trial: Callable[[], Result], environment: Environment) -> Result:

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from streamvcl._features import tables
+from streamvcl._features import digests, tables
 from streamvcl._features.cells import is_missing
 from streamvcl._features.columns import Columns
 from streamvcl._features.tables import Table
@@ -43,10 +43,8 @@ class FrozenModule:
         tensors = [t for t in module.state_dict().values() if isinstance(t, Tensor)]
         if any(map(nn.parameter.is_lazy, tensors)):
             raise ValueError("backbone has lazy parameters: call it once on a batch first")
-        digest = hashlib.sha256()
-        for tensor in tensors:
-            digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-        self.digest, self.device = digest.hexdigest(), device_for(sum(t.numel() for t in tensors))
+        self.digest = digests.of_weights(module)
+        self.device = device_for(sum(t.numel() for t in tensors))
         self.module = private_copy(module, self.device).eval()
         self.dtype = next((t.dtype for t in tensors if t.is_floating_point()), torch.float32)
         self.reads_ids = any(isinstance(m, Embedding) for m in module.modules())
@@ -130,7 +128,7 @@ class Backbone:
     ) -> None:
         if frozen is None:
             raise ValueError("the model was built on a backbone: pass it again as backbone")
-        if digest not in (None, frozen.digest):
+        if digest not in (None, frozen.digest) and digest != digests.of_format_2(frozen.module):
             raise ValueError(
                 "backbone has other weights than the one that the model was saved with"
             )
@@ -186,7 +184,7 @@ class Backbone:
         elif not (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
             return {"": _batch(X)}
         elif not _are_numbers([*X[0].values()]):
-            return {name: _batch([_unbatched(x[name]) for x in X]) for name in X[0]}
+            return {name: _batch([_unbatched(name, x[name]) for x in X]) for name in X[0]}
         return {"": self._in_order(tables.read_rows(X), is_settled)}
 
     def _in_order(self, table: Table, is_settled: bool) -> np.ndarray:
@@ -210,8 +208,10 @@ def _are_numbers(values: list[Any]) -> bool:
     return not any(map(_is_array, values))
 
 
-def _unbatched(value: Any) -> Any:
-    """A tokenizer returns one text as a batch of one."""
+def _unbatched(name: str, value: Any) -> Any:
+    """A tokenizer returns one text as a batch of one, and an image processor one image."""
+    if name == "pixel_values" and len(value) == 1 and np.ndim(value[0]) == 3:
+        return value[0]
     is_batch = isinstance(value, Tensor | np.ndarray) and value.ndim == 2 and len(value) == 1
     return value[0] if is_batch and tables.as_array(value).dtype.kind == "i" else value
 

@@ -102,6 +102,8 @@ def only_numbers(table: Table, read: Container[Hashable]) -> Table:
 
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch):
+        X = arrow.Table.from_batches([X])
     try:
         return nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
     except nw.exceptions.DuplicateError as error:

@@ -4,12 +4,14 @@ import glob
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 FilePath = str | os.PathLike[str]
+PAUSES = (0.01, 0.1, 0.5, 1.0, 2.0)  # seconds
 
 
 def write_atomically(
@@ -52,9 +54,19 @@ def _replaced(path: Path, write: Callable[[BinaryIO], object], mode: int) -> boo
             file.flush()
             os.fsync(file.fileno())
         try:
-            partial.replace(path)
+            _replace(partial, path)
         except FileNotFoundError:
             return False
     finally:
         partial.unlink(missing_ok=True)
     return True
+
+
+def _replace(new: Path, path: Path) -> None:
+    """Windows refuses while a reader has the file open. If that lasts, both files are kept."""
+    for pause in PAUSES:
+        with suppress(PermissionError):
+            return os.replace(new, path)
+        time.sleep(pause)
+    new.rename(spare := path.with_stem(f"{path.stem}-{secrets.token_hex(4)}"))
+    raise PermissionError(f"{path} is in use or protected, so the new file was kept as {spare}")

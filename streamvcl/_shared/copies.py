@@ -25,6 +25,16 @@ def private_copy(module: nn.Module, device: torch.device) -> nn.Module:
         return copy.deepcopy(module, copied).to(device)
 
 
+class Copyable:
+    """Stands for a module in `deepcopy`, and turns into a private copy of it on the host."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> nn.Module:
+        return private_copy(self.module, HOST)
+
+
 def packed(module: nn.Module) -> nn.Module:
     """A copy that can be pickled, and opened without a GPU. It works again once `unpacked`."""
     twin = private_copy(module, HOST)
