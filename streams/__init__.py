@@ -2,6 +2,7 @@
 
 from streams._generic import ClassIncremental, Permuted, Split
 from streams._named import (
+    ClassIncrementalCIFAR100,
     ClassIncrementalMNIST,
     PermutedDigits,
     PermutedMNISTHard,
@@ -14,6 +15,7 @@ from streams._named import (
 
 __all__ = [
     "ClassIncremental",
+    "ClassIncrementalCIFAR100",
     "ClassIncrementalMNIST",
     "Permuted",
     "PermutedDigits",

@@ -1,4 +1,4 @@
-"""The paper's benchmarks, and two more."""
+"""The paper's benchmarks, and three more."""
 
 import numpy as np
 
@@ -84,6 +84,21 @@ class SplitCIFAR100(Split):
     @staticmethod
     def _prepare(X: np.ndarray) -> np.ndarray:
         return (scaled(X) - CIFAR_MEAN) / CIFAR_DEVIATION
+
+
+class ClassIncrementalCIFAR100(ClassIncremental):
+    """CIFAR-100's classes in ten random groups of ten, with their own labels and no task ids.
+
+    The images and `data` are those of `SplitCIFAR100`. The `seed` also draws the groups.
+    """
+
+    _prepare = staticmethod(SplitCIFAR100._prepare)
+
+    def __init__(self, seed: int = 0, *, data: Folder = None, validation: bool = False) -> None:
+        tens = np.random.default_rng(seed).permutation(100).reshape(10, 10)
+        super().__init__(
+            *_parts(_files.cifar100(data), validation), groups=tens.tolist(), seed=seed
+        )
 
 
 class SplitTinyImageNet(Split):

@@ -1,11 +1,10 @@
 """The methods: each a short composition of `streamvcl.parts`, and also known by its `name`."""
 
-from typing import Any as _Any
 from typing import ClassVar as _ClassVar
 
 from streamvcl import parts as _parts
-from streamvcl._shared.config import Config as _Config
 from streamvcl._shared.config import Default as _Default
+from streamvcl._shared.config import Extensible as _Extensible
 from streamvcl._shared.config import Horizon as _Horizon
 from streamvcl._shared.config import LogVariance as _LogVariance
 from streamvcl._shared.config import Positive as _Positive
@@ -30,11 +29,8 @@ __all__ = [
     "VCLReplay",
 ]
 
-# By module and name, for checkpoints. A class that is defined again replaces the old one.
-_DEFINED: dict[tuple[str, str], type["Method"]] = {}
 
-
-class Method(_Config):
+class Method(_Extensible):
     """The type of all methods. Your own is a subclass whose fields are its settings.
 
     Examples
@@ -58,18 +54,9 @@ class Method(_Config):
 
     name: _ClassVar[str]
 
-    def __init_subclass__(cls, **options: _Any) -> None:
-        super().__init_subclass__(**options)
-        _DEFINED[cls.__module__, cls.__qualname__] = cls
-
     def compose(self) -> _parts.Composition:
         """The method's parts. It is called once, when a model is built."""
         raise NotImplementedError(f"{type(self).__name__} must define compose()")
-
-    @property
-    def _defaults(self) -> set[str]:
-        """The fields that are not stored, since they would come back as given."""
-        return {name for name, value in self if isinstance(value, _Default)}
 
 
 class _Variational(Method):

@@ -1,9 +1,10 @@
 """The parts that methods are composed of, for use in `Method.compose`.
 
-Build them with keywords. They are not meant to be subclassed, and their methods are not public.
+Build them with keywords. Only `CustomPenalty` is meant to be subclassed, or has public methods.
 """
 
 from streamvcl._variational.parts.composition import Composition
+from streamvcl._variational.parts.custom import CustomPenalty
 from streamvcl._variational.parts.families import (
     Exact,
     Kronecker,
@@ -19,6 +20,7 @@ __all__ = [
     "KL",
     "Composition",
     "Coreset",
+    "CustomPenalty",
     "Exact",
     "Fisher",
     "Kronecker",

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from rich.console import Console
 from rich.progress import Progress
 
+from streamvcl._benchmarks import named
 from streamvcl._benchmarks.benchmarks import BENCHMARKS
 from streamvcl._estimators import either
 from streamvcl._estimators.classifier import ContinualClassifier
@@ -93,7 +94,7 @@ def plan(
             seed=seed,
             validation=validation,
             network=network,
-            settings=_written(BENCHMARKS[name].settings(method, network)),
+            settings=_written(BENCHMARKS[name].settings(method, network) | named.edition(method)),
         )
         for seed in range(seeds)
         for method in methods
@@ -147,11 +148,13 @@ def follow(
     stream: Any,
     checks: Sequence[int],
     show: Callable[[float], None] | None = None,
+    flushes_last: bool = True,
 ) -> Evaluation:
     """Evaluate on a stream of tasks, by the benchmarks' rule for flushing."""
     tests = {f"task {i}": batch for i, batch in enumerate(stream.iter_test_sets(), 1)}
+    ends = (*stream.boundaries, stream.n_samples) if flushes_last else stream.boundaries
     return evaluate(
-        _FlushedAtBoundaries(model, stream, show),
+        _Flushed(model, ends, lambda seen: show and show(seen / stream.n_samples)),
         stream.iter_batches(min(BATCH_SIZE, checks[0])),
         tests,
         every=checks,
@@ -166,7 +169,7 @@ def _run(job: Job, show: Callable[[float], None] | None, *, data: Any, device: A
     model = benchmark.model(job.method, stream, job.seed, device, job.network)
     if benchmark.is_streaming:
         stream = stream.without_boundaries()
-    evaluation = follow(model, stream, stream.task_ends, show)
+    evaluation = follow(model, stream, stream.task_ends, show, benchmark.is_the_papers)
     accuracies = [scores[-1] for scores in evaluation.held_out.values()]
     in_use = {"network": model.network, "chunk_size": model.chunk_size}
     return Run(
@@ -185,21 +188,20 @@ def _written(settings: dict[str, Any]) -> str:
     return ", ".join(f"{k}={getattr(v, '__name__', None) or repr(v)}" for k, v in settings.items())
 
 
-class _FlushedAtBoundaries:
-    """A model that is flushed at the boundaries that a stream reveals, and at its end."""
+class _Flushed:
+    """A model that is flushed after these numbers of rows."""
 
     def __init__(
-        self, model: ContinualClassifier, stream: Any, show: Callable[[float], None] | None
+        self, model: ContinualClassifier, ends: Sequence[int], show: Callable[[int], object]
     ) -> None:
-        self.model, self.stream, self.show, self.seen = model, stream, show, 0
+        self.model, self.ends, self.show, self.seen = model, ends, show, 0
 
     def learn_many(self, X: Any, y: Any, **keywords: Any) -> None:
         self.model.learn_many(X, y, **keywords)
         self.seen += len(y)
-        if self.seen in (*self.stream.boundaries, self.stream.n_samples):
+        if self.seen in self.ends:
             self.model.flush()
-        if self.show:
-            self.show(self.seen / self.stream.n_samples)
+        self.show(self.seen)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.model, name)

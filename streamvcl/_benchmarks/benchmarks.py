@@ -1,4 +1,4 @@
-"""The paper's benchmarks: their streams, their limits, our settings and its published figures."""
+"""The benchmarks: their streams, their limits, our settings and the paper's figures."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -58,10 +58,16 @@ IMAGE_SETUPS = {
 class Benchmark(NamedTuple):
     stream: Callable[..., Any]
     own_setup: Setup | None  # None if it is one of `IMAGE_SETUPS`
-    replay: RecentChunks
+    replay: RecentChunks | int  # a number leaves the chunks and drift to the defaults too
     paper: Mapping[str, list[float]]
     caveat: str = ""
     is_streaming: bool = False
+    usual_methods: tuple[str, ...] = ("td-vcl",)
+
+    @property
+    def is_the_papers(self) -> bool:
+        """Whether a chunk is about a task, and the stream ends with a flush."""
+        return isinstance(self.replay, RecentChunks)
 
     def setup(self, network: str | None = None) -> Setup:
         return self.own_setup or IMAGE_SETUPS[network or "compact-alexnet"]
@@ -71,22 +77,23 @@ class Benchmark(NamedTuple):
         setup = self.setup(network)
         chosen, solver = setup.tuned.of(method)
         own = {"method": chosen, "solver": solver, "replay": self.replay, "samples": setup.samples}
-        return own | {"augment": setup.augment, "detect_drift": False}
+        return own | {"augment": setup.augment, "detect_drift": not self.is_the_papers}
 
     def network(self, stream: Any, seed: int, name: str | None = None) -> Any:
         if isinstance(build := self.setup(name).network, tuple):
             return build
-        side = next(stream.iter_batches(1))[0].shape[-1]
+        X, _, *heads = next(stream.iter_batches(1))
         with Draws(seed):
-            return build(side, len(stream.task_ends) * stream.n_classes)
+            return build(X.shape[-1], stream.n_classes * (len(stream.task_ends) if heads else 1))
 
     def model(
         self, method: str, stream: Any, seed: int, device: str, network: str | None = None
     ) -> ContinualClassifier:
         a_task = stream.n_samples // len(stream.task_ends)
+        chunk_size = a_task if self.is_streaming else UNTIL_FLUSHED
         return ContinualClassifier(
             self.network(stream, seed, network),
-            chunk_size=a_task if self.is_streaming else UNTIL_FLUSHED,
+            chunk_size=chunk_size if self.is_the_papers else None,
             device=device,
             seed=seed,
             **self.settings(method, network),
@@ -134,3 +141,11 @@ BENCHMARKS = _WITH_BOUNDARIES | {
     )
     for name, benchmark in _WITH_BOUNDARIES.items()
 }
+BENCHMARKS["class-incremental-cifar100"] = Benchmark(
+    streams.ClassIncrementalCIFAR100,
+    Setup(convnet, tuned.NEW_CLASSES, augment=flip_and_shift, samples=0),
+    replay=1000,
+    paper={},
+    is_streaming=True,
+    usual_methods=("kron-td-vcl", "batch-mle"),
+)

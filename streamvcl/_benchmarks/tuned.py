@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from streamvcl import methods as m
+from streamvcl._benchmarks import named
+from streamvcl._estimators import convnet_defaults
 from streamvcl._variational.solvers import PaperSolver, Solver
 
 
@@ -15,7 +17,8 @@ class Hyperparameters(NamedTuple):
     own_solvers: Mapping[str, Solver | PaperSolver] = {}
 
     def of(self, name: str) -> tuple[m.Method, Solver | PaperSolver]:
-        method = next((known for known in self.methods if known.name == name), m._BY_NAME[name]())
+        known = (method for method in self.methods if method.name == name)
+        method = next(known, None) or named.method(name)
         shared = self.solver if Solver in method.compose().solvers else self.paper_solver
         return method, self.own_solvers.get(name, shared)
 
@@ -96,4 +99,11 @@ CONVNET = Hyperparameters(
     ],
     _ten_epochs(replay_batch_size=16),
     own_solvers={"td-vcl": _ten_epochs(replay_batch_size=48)},  # it leans on the replay
+)
+
+# The defaults. Plain replay gets as many kept rows in a step as label shift gives the others.
+NEW_CLASSES = Hyperparameters(
+    [],
+    convnet_defaults.SOLVER,
+    own_solvers={"batch-mle": convnet_defaults.SOLVER.model_copy(update={"replay_batch_size": 64})},
 )

@@ -156,7 +156,8 @@ def bench(
     method: Annotated[
         list[str] | None,
         typer.Option(
-            help="A method's name, such as kron-td-vcl or ewc, or all. May be repeated.",
+            help="A method's name, such as kron-td-vcl or ewc; your own, as module:Class; or all. "
+            "May be repeated.",
             show_default="td-vcl",
         ),
     ] = None,
@@ -180,12 +181,14 @@ def bench(
     workers: Annotated[int, typer.Option(min=1, help="Runs at once; more need Ray.")] = 1,
     address: Annotated[str | None, typer.Option(help="A Ray cluster to run on.")] = None,
 ) -> None:
-    """Run methods on one of the paper's benchmarks. Runs that --out holds are not repeated.
+    """Run methods on a benchmark. Runs that --out holds are not repeated.
 
     \b
-    The benchmarks are permuted-mnist-hard, split-mnist-hard,
+    The paper's are permuted-mnist-hard, split-mnist-hard,
     split-notmnist-hard, cifar100-10 and tinyimagenet-10.
     With streaming- in front, one has no task boundaries.
+    class-incremental-cifar100 has new classes and no task ids.
+    By default it runs kron-td-vcl and batch-mle.
     """
     from streamvcl import methods
     from streamvcl._benchmarks import report
@@ -195,16 +198,18 @@ def bench(
 
     with _reporting(ValueError):
         _choose("BENCHMARK", benchmark, BENCHMARKS)
-        choices = [*methods._OF_NETWORKS, "all"]
-        names = [_choose("--method", name, choices) for name in method or ["td-vcl"]]
-        names = list(methods._OF_NETWORKS if "all" in names else dict.fromkeys(names))
+        names: dict[str, None] = {}
+        for name in method or BENCHMARKS[benchmark].usual_methods:
+            if ":" not in name:
+                _choose("--method", name, [*methods._OF_NETWORKS, "all", "module:Class"])
+            names |= dict.fromkeys(methods._OF_NETWORKS if name == "all" else [name])
         if BENCHMARKS[benchmark].own_setup is None:
             network = _choose("--network", network or "compact-alexnet", IMAGE_SETUPS)
         elif network:
             raise ValueError(f"{benchmark} has its own network, and takes no --network")
         if address is None:
             resolve_device(device)
-    console, jobs = Console(), plan(benchmark, names, seeds, validation, network)
+        console, jobs = Console(), plan(benchmark, [*names], seeds, validation, network)
     with _reporting(OSError, ImportError):
         runs = run_jobs(
             jobs,

@@ -1,6 +1,6 @@
 """The base of every settings object, and the types of their fields."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -19,3 +19,20 @@ class Config(BaseModel):
 
     def __str__(self) -> str:
         return repr(self)  # River prints parameters with str, and pydantic's omits the class
+
+
+class Extensible(Config):
+    """Users subclass it. A checkpoint names their class, and finds it among those defined."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        DEFINED[cls.__module__, cls.__qualname__] = cls
+
+    @property
+    def _defaults(self) -> set[str]:
+        """The fields that are not stored, since they would come back as given."""
+        return {name for name, value in self if isinstance(value, Default)}
+
+
+# By module and name. A class that is defined again replaces the old one.
+DEFINED: dict[tuple[str, str], type[Extensible]] = {}

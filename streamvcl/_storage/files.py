@@ -13,9 +13,9 @@ import safetensors
 import safetensors.numpy
 
 from streamvcl._shared.atomic import FilePath, write_atomically
+from streamvcl._shared.config import Extensible
 from streamvcl._storage import own_methods
 from streamvcl._storage.tree import Document
-from streamvcl.methods import Method
 
 LONGEST_HEADER = 100_000_000  # as in safetensors
 PRIVATE = 0o600  # it holds users' rows
@@ -72,7 +72,7 @@ def _entry(digest: str) -> bytes:
 def _as_json(value: Any) -> Any:
     if isinstance(value, np.number | np.bool_):
         return value.item()
-    if isinstance(value, Method):
+    if isinstance(value, Extensible):
         return own_methods.describe(value)
     raise TypeError(
         f"a checkpoint holds labels and feature names that are numbers, strings or tuples of "

@@ -1,17 +1,16 @@
-"""A user's own method in a checkpoint: the name of its class, and its fields.
+"""A user's own method or penalty in a checkpoint: the name of its class, and its fields.
 
 Loading imports nothing and runs nothing from the file. It looks among the classes already defined.
 """
 
 from typing import Any
 
-from streamvcl import methods
-from streamvcl.methods import Method
+from streamvcl._shared.config import DEFINED, Extensible
 
 KIND = "own-method"
 
 
-def describe(method: Method) -> dict[str, Any]:
+def describe(method: Extensible) -> dict[str, Any]:
     kind = type(method)
     try:
         fields = method.model_dump_json(round_trip=True, by_alias=True, exclude=method._defaults)
@@ -25,19 +24,19 @@ def describe(method: Method) -> dict[str, Any]:
     return {"kind": KIND, "module": kind.__module__, "class": kind.__qualname__, "json": fields}
 
 
-def rebuild(node: dict[str, Any]) -> Method:
+def rebuild(node: dict[str, Any]) -> Extensible:
     home, name = node["module"], node["class"]
     defined = {
         module: kind
-        for (module, qualname), kind in methods._DEFINED.items()
-        if qualname == name and module != methods.__name__
+        for (module, qualname), kind in DEFINED.items()
+        if qualname == name and not module.startswith("streamvcl.")
     }
     # A script is `__main__` when it is run, and has another name when it is imported.
     modules = [home] if home in defined else [m for m in defined if "__main__" in (m, home)]
     if len(modules) != 1:
         others = f" It could be that of {' or '.join(modules)}." if modules else ""
         raise ValueError(
-            f"the model was saved with the method {home}.{name}: define or import that class "
+            f"the model was saved with {home}.{name}: define or import that class "
             f"before loading.{others}"
         )
     return defined[modules[0]].model_validate_json(node["json"])

@@ -16,6 +16,7 @@ from streamvcl._shared.randomness import normal
 from streamvcl._variational.adam import Adam, averaging_rates
 from streamvcl._variational.cuda_graph import Graphed
 from streamvcl._variational.objective import DataTerm, Objective
+from streamvcl._variational.parts.custom import CustomPenalty
 from streamvcl._variational.posteriors.posterior import Posterior
 from streamvcl._variational.solvers import Solver
 
@@ -50,7 +51,9 @@ class Fit:
 
         family, penalty = objective.composition.family, objective.composition.penalty
         self.start = self.anchor.eigenbasis.rotate(self.anchor.origin)
-        self.stiffness = self.anchor.precision * (penalty.weight / data.total_weight)
+        self.custom = penalty if isinstance(penalty, CustomPenalty) else None
+        weight = 0.0 if self.custom else penalty.weight  # of the quadratic
+        self.stiffness = self.anchor.precision * (weight / data.total_weight)
         self.sd = family.sd(self.anchor.precision)
         # Each step reads its weight noise from another offset: fresh noise costs more than a layer.
         self.noise = normal(rng, (len(self.start) + 16 * self.steps,), data.device)
@@ -69,6 +72,8 @@ class Fit:
             momentum_rate, square_rate, length = schedule.unbind()
             torch.addcmul(mean, self.sd, noise, out=sample)
             self.data.gradient(samples, rows, weights, gradients)
+            if self.custom:
+                gradient.add_(self.custom._at(mean, self.anchor)[1] / self.data.total_weight)
             momentum, root = adam.moments(gradient, momentum_rate, square_rate)
             offset = torch.sub(mean, centre, out=sample)  # `sample` lends its memory
             slope = torch.addcmul(momentum, self.stiffness, offset, out=sample)
@@ -87,6 +92,11 @@ class Fit:
 
     def value(self, mean: Tensor, move: Tensor) -> Tensor:
         """The objective at mean weights, up to a constant."""
+        if self.custom:
+            return (
+                self.data.value(mean)
+                + self.custom._at(mean, self.anchor)[0] / self.data.total_weight
+            )
         return self.data.value(mean) + self.stiffness @ (move - self.anchor.centre).square() / 2
 
     def sample_around(self, mean: Tensor) -> Tensor:

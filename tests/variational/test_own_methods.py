@@ -11,6 +11,7 @@ import pytest
 from helpers import accuracy, blobs, fingerprint, small, spy_on_objectives, trained
 
 from streamvcl import ContinualClassifier, PaperSolver, Solver, methods, parts
+from streamvcl._storage import own_methods
 
 X, Y = blobs(60, seed=1)
 
@@ -145,7 +146,7 @@ def test_a_checkpoint_finds_the_newest_class_of_its_own_module(tmp_path):
 def test_a_namesake_from_another_module_is_not_taken(tmp_path, monkeypatch):
     for home in ("library", "__main__"):
         small(method=define("Namesake", home)()).save(tmp_path / home)
-    monkeypatch.setattr(methods, "_DEFINED", {})
+    monkeypatch.setattr(own_methods, "DEFINED", {})
     define("Namesake", "one"), define("Namesake", "another")
     with pytest.raises(ValueError, match=r"library\.Namesake: define or import"):
         ContinualClassifier.load(tmp_path / "library")

@@ -5,6 +5,7 @@ from typing import Any, Self
 from pydantic import InstanceOf, ValidationInfo, field_validator, model_validator
 
 from streamvcl._shared.config import Config
+from streamvcl._variational.parts.custom import CustomPenalty
 from streamvcl._variational.parts.families import Exact, Family
 from streamvcl._variational.parts.penalties import (
     KL,
@@ -28,7 +29,7 @@ class Composition(Config):
         `MeanField`, `Kronecker`, `UnitWise` or `PointEstimate`; or `Exact`, with no other part.
     penalty
         `KL` for the first two families, and `UnitStrength` for `UnitWise`. A point estimate takes
-        `Fisher`, `OnlineFisher` or, by default, no penalty.
+        `Fisher`, `OnlineFisher`, a `CustomPenalty` or, by default, none.
     rehearsal
         `WeightedReplay`, `UnweightedReplay` or `Coreset`. By default no row is replayed.
     step
@@ -70,6 +71,8 @@ class Composition(Config):
         if isinstance(self.family, Exact) and not is_alone:
             raise ValueError("Exact() forgets nothing, and takes no penalty and no rehearsal")
         if not isinstance(self.family, self.penalty.families):
+            if isinstance(self.penalty, CustomPenalty):
+                raise ValueError(f"the family for {self.penalty!r} must be PointEstimate")
             kinds = KL, UnitStrength, Fisher, OnlineFisher
             names = [kind.__name__ for kind in kinds if isinstance(self.family, kind.families)]
             raise ValueError(f"the penalty for {self.family!r} must be {' or '.join(names)}")
