@@ -1,6 +1,6 @@
 """What the default model keeps when classes come one at a time, and through a glitch.
 
-python demos/measure/memory.py DATA [classes] [glitches] [--validation]
+python demos/measure/memory.py DATA [classes] [reminders] [glitches] [--validation]
 """
 
 import argparse
@@ -68,6 +68,25 @@ def classes(data, validation, names=("digits", "MNIST", "Banking77")):
         print(f"{name:14}" + "".join(f"{figure:10.3f}" for figure in figures), flush=True)
 
 
+def reminders(data, validation):
+    """Twenty sevens come after the first of ten parts of the other digits, or after each."""
+    print("MNIST's sevens from 20 rows   at first   at the end   the others")
+    for name, times, w in (("once", 1, 1), ("reminded", 9, 100)):
+        runs = []
+        for seed in SEEDS:
+            X, y, tests, labels = shuffled(data, "MNIST", np.random.default_rng(seed), validation)
+            model, recalls = ContinualClassifier(seed=seed), []
+            for done, part in enumerate(np.array_split(np.flatnonzero(y != 7), 10)):
+                model.learn_many(X[part], y[part])
+                if done < times:
+                    model.learn_many(X[y == 7][:20], [7] * 20, w=w)
+                if done in (0, 9):
+                    is_right = model.predict_many(tests) == labels
+                    recalls.append(is_right[labels == 7].mean())
+            runs.append([*recalls, is_right[labels != 7].mean()])
+        print(f"{name:25}" + "".join(f"{figure:13.3f}" for figure in np.mean(runs, 0)), flush=True)
+
+
 GLITCHES = {
     "any labels": lambda X, y, rng: (X, rng.integers(10, size=len(y))),
     "wrong new labels": lambda X, y, rng: (X, 5 + (y + rng.integers(1, 5, len(y))) % 5),
@@ -107,7 +126,7 @@ def glitches(data, validation, names=("digits", "MNIST")):
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (classes, glitches)}
+    sections = {f.__name__: f for f in (classes, reminders, glitches)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))

@@ -3,7 +3,7 @@
 import signal
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -211,7 +211,8 @@ def _task(is_regression: bool) -> str:
 
 def _keep_as_previous(path: Path) -> None:
     content, mode = path.read_bytes(), path.stat().st_mode & 0o777
-    write_atomically(f"{path}.previous", lambda file: file.write(content), mode)
+    with suppress(PermissionError):  # it is then kept under another name, and the run goes on
+        write_atomically(f"{path}.previous", lambda file: file.write(content), mode)
 
 
 @contextmanager

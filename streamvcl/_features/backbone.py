@@ -130,7 +130,8 @@ class Backbone:
             raise ValueError("the model was built on a backbone: pass it again as backbone")
         if digest not in (None, frozen.digest) and digest != digests.of_format_2(frozen.module):
             raise ValueError(
-                "backbone has other weights than the one that the model was saved with"
+                "backbone has other weights than the one that the model was saved with. Layers "
+                "that a pretrained file lacks, such as a pooler, are drawn anew at each load"
             )
         self.frozen, self.digest, self.columns = frozen, frozen.digest, columns
         self.is_for_texts = is_for_texts  # of a table, whose other columns pass it by

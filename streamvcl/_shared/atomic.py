@@ -66,7 +66,8 @@ def _replace(new: Path, path: Path) -> None:
     """Windows refuses while a reader has the file open. If that lasts, both files are kept."""
     for pause in PAUSES:
         with suppress(PermissionError):
-            return os.replace(new, path)
+            new.replace(path)
+            return
         time.sleep(pause)
     new.rename(spare := path.with_stem(f"{path.stem}-{secrets.token_hex(4)}"))
     raise PermissionError(f"{path} is in use or protected, so the new file was kept as {spare}")

@@ -152,7 +152,8 @@ RECORDS = {
     # What the variational learner has learned.
     "knowledge": _record(
         VariationalSnapshot,
-        "likelihood window refined chunk_weights updates rows seen buffers prior statistics",
+        "likelihood window refined chunk_weights updates rows seen buffers prior shifted "
+        "statistics",
         given="runtime",
         eigenbasis="frame",
         encoder="coordinates",
@@ -160,7 +161,7 @@ RECORDS = {
         rows_since_eigenbasis="rows_since_frame",
     ),
     "learned-prior": _record(LearnedPrior, "mean tau"),
-    "class-statistics": _record(ClassStatistics, "counts means scatter shifted room"),
+    "class-statistics": _record(ClassStatistics, "counts means scatter share"),
     "memory": _record(ReplayBuffer, "rows groups keys totals"),
     "posterior": _record(Posterior, "mean", curvature="evidence"),
     "diagonal": _record(Diagonal, "values"),

@@ -18,8 +18,7 @@ class ClassStatistics(NamedTuple):
     counts: np.ndarray = np.zeros(0)
     means: np.ndarray = np.zeros((0, 0))  # classes by units
     scatter: np.ndarray = np.zeros((0, 0))  # about those means
-    shifted: float = 0.0  # how much of `counts` came in chunks that lacked other classes
-    room: float = 0.0  # the reservoir's, for each class
+    share: float = 0.0  # of the last layer
 
     def moved(self, before: np.ndarray, after: np.ndarray) -> Self:
         """As the hidden layer of some rows has. It may have gained units."""
@@ -34,8 +33,7 @@ class ClassStatistics(NamedTuple):
             scatter=linear.T @ self.scatter @ linear + unexplained,
         )
 
-    def plus(self, hidden: np.ndarray, y: np.ndarray, w: np.ndarray, shift: float) -> Self:
-        """With rows that have this label shift, from 0 to 1."""
+    def plus(self, hidden: np.ndarray, y: np.ndarray, w: np.ndarray) -> Self:
         counts, units = np.bincount(y, w, len(self.counts)), hidden.shape[1]
         counts[: len(self.counts)] += self.counts
         means = resized(self.means, len(counts), units)
@@ -46,19 +44,10 @@ class ClassStatistics(NamedTuple):
             counts=counts,
             means=means + steps,
             scatter=resized(self.scatter, units, units) + weighted.T @ gaps - sums.T @ steps,
-            shifted=self.shifted + shift * float(w.sum()),
         )
 
     def discounted(self, share: float) -> Self:
-        return self._replace(
-            counts=share * self.counts, scatter=share * self.scatter, shifted=share * self.shifted
-        )
-
-    @property
-    def share(self) -> float:
-        """Of the last layer. Kept rows fit it better once a class has more than it has weights."""
-        weights = len(self.scatter) * self.shifted / (self.counts.sum() + 1e-300)
-        return float(weights / (weights + self.room))
+        return self._replace(counts=share * self.counts, scatter=share * self.scatter)
 
     def refitted(self, layer: np.ndarray) -> np.ndarray:
         """A last layer, biases first, moved by `share` to the discriminant of the same scale."""

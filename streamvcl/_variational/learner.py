@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 import torch
@@ -62,10 +62,13 @@ class VariationalLearner:
         if new.buffer is None or (totals := self.totals(new)) is None:
             return new
         kept = Kept(new.held, new.buffer.is_held_out, totals)
-        if plan.shift is not None and not self.network.own_classes:
-            capacity = cast(Reservoir, self.replay)._capacity(new.held, totals)
-            room = capacity / int(np.count_nonzero(totals))
-            new = replace(new, statistics=tracked(last, new, plan.rows, plan.shift, room, rng))
+        if (
+            isinstance(self.replay, Reservoir)
+            and plan.shift is not None
+            and not self.network.own_classes
+        ):
+            room = self.replay._room(new.buffer)
+            new = replace(new, statistics=tracked(last, new, plan.rows, room, rng))
         return replace(new, likelihood=new.likelihood.calibrated(chunk, kept, new.tested))
 
     def _next(
@@ -95,9 +98,8 @@ class VariationalLearner:
             refined = self._fit(ReplayPlan(plan.coreset), held_to, last, rng)
 
         encoder, buffer = last.encoder, plan.buffer
-        if (
-            encoder.counts_targets and not self.heads
-        ):  # one task's targets would change another's inputs
+        # With heads, one task's targets would change another's inputs.
+        if encoder.counts_targets and not self.heads:
             gone = evicted(last.buffer, chunk, keys, buffer) if buffer else chunk
             encoder = encoder.counted(chunk, gone, buffer.rows if buffer else chunk[:0])
         new = replace(
@@ -113,6 +115,7 @@ class VariationalLearner:
             rows=last.rows + len(chunk),
             seen=last.seen + len(chunk),
             rows_since_eigenbasis=len(chunk) + (last.rows_since_eigenbasis if reused else 0),
+            shifted=last.shifted + (plan.shift or 0) * float(plan.rows.w.sum()),
             statistics=None,
         )
         return new, plan

@@ -108,6 +108,10 @@ class Reservoir(Config):
         fitting = MOST_BYTES * len(rows) // max(nbytes(rows.x), 1)
         return self.rows + max(min(ROWS_PER_CLASS * classes, MOST_ROWS, fitting) - USUAL_ROWS, 0)
 
+    def _room(self, buffer: ReplayBuffer) -> float:
+        """For each class."""
+        return self._capacity(buffer.rows, buffer.totals) / int(np.count_nonzero(buffer.totals))
+
     def _keep(self, buffer: ReplayBuffer | None, chunk: Rows, keys: np.ndarray) -> ReplayBuffer:
         buffer = buffer or ReplayBuffer(chunk[:0], chunk.output[:0], np.empty(0), np.empty(0))
         totals = np.bincount(chunk.output, chunk.w, len(buffer.totals))

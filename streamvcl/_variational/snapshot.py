@@ -58,6 +58,7 @@ class VariationalSnapshot:
     seen: int = 0  # how many it has learned, however far they have faded
     buffers: tuple[torch.Tensor, ...] = ()  # a module's, such as its normalisation statistics
     prior: LearnedPrior | None = None  # or else the penalty has a fixed weight
+    shifted: float = 0.0  # the weight of its rows, each times its chunk's label shift
     statistics: ClassStatistics | None = None  # they refit the last layer, for predictions alone
 
     def predict(self, x: Matrix, outputs: int) -> Predictive:
@@ -146,7 +147,8 @@ class VariationalSnapshot:
             buffer=self.buffer and self.buffer.thinned(share),
             chunk_weights=tuple(share * weight for weight in self.chunk_weights),
             rows=share * self.rows,
-            statistics=self.statistics and self.statistics.discounted(share),
+            shifted=share * self.shifted,
+            statistics=self.statistics.discounted(share) if self.statistics and share else None,
         )
 
     def restarted(self) -> Self:

@@ -80,15 +80,64 @@ def test_plots_have_task_boundaries_and_a_band_of_two_deviations(tiny, tmp_path,
     assert np.std(finals) > 0
 
 
-@pytest.mark.exhaustive
-@pytest.mark.learns
-def test_the_convnet_is_marked_as_not_the_papers(tmp_path):
-    (folder := tmp_path / "cifar-100-python").mkdir()
+def write_colours_as_cifar(data):
+    (folder := data / "cifar-100-python").mkdir()
     labels = np.arange(200) % 100
     colours = np.random.default_rng(0).integers(256, size=(100, 3), dtype=np.uint8)
     for part in ("train", "test"):
         entry = {"data": colours[labels].repeat(1024, 1), "fine_labels": labels.tolist()}
         (folder / part).write_bytes(pickle.dumps(entry, protocol=2))
+
+
+def test_class_incremental_cifar_has_the_defaults_and_no_task_ids(tmp_path):
+    write_colours_as_cifar(tmp_path)
+    benchmark = BENCHMARKS["class-incremental-cifar100"]
+    stream = benchmark.stream(0, data=tmp_path)
+    groups = [{*y.tolist()} for _, y in stream.iter_batches(1000)]
+    assert ([*map(len, groups)], set.union(*groups)) == ([10] * 10, {*range(100)})
+    assert groups[0] != {*range(10)}
+    model = benchmark.model("kron-td-vcl", stream, 0, "cpu")
+    assert (model.replay, model.chunk_size, model.detect_drift) == (1000, None, True)
+    assert model.network(torch.zeros(1, 3, 32, 32)).shape == (1, 100)
+
+
+def test_only_the_papers_benchmarks_end_with_a_flush():
+    stream = streams.PermutedDigits(n_tasks=1).without_boundaries()
+    for flushes_last in (False, True):
+        model = ContinualClassifier((8,), chunk_size=400, seed=0)
+        bench.follow(model, stream, stream.task_ends, flushes_last=flushes_last)
+        assert (model.status.rows_pending == 0) == flushes_last
+
+
+MINE = """
+from streamvcl import methods, parts
+
+class Mine(methods.Method):
+    def compose(self):
+        return parts.Composition(family=parts.PointEstimate())
+"""
+
+
+def test_bench_runs_a_users_method_and_again_once_it_is_edited(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+    options, counts = ["split-mnist-hard", "--seeds", 1, "--data", tiny, "--method"], []
+    for source in (MINE, MINE, MINE + "# edited"):
+        Path("own_bench.py").write_text(source)
+        assert "own_bench:Mine" in invoke("bench", *options, "own_bench:Mine").output
+        counts.append(len(runs := json.loads(Path("out/results.json").read_text())["runs"]))
+    assert counts == [1, 1, 2]
+    assert "method=Mine()" in runs[0]["settings"]
+    for name, cause in [("own_bench:parts", "not a subclass"), ("absent:Mine", "No module named")]:
+        result = invoke("bench", *options, name)
+        assert (result.exit_code, cause in result.output) == (1, True)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.learns
+def test_the_convnet_is_marked_as_not_the_papers(tmp_path):
+    write_colours_as_cifar(tmp_path)
     options = "--network", "convnet", "--seeds", 1, "--data", tmp_path, "--out", tmp_path
     output = " ".join(invoke("bench", "cifar100-10", *options).output.split())
     assert "Not the paper's protocol: another network, and augmentation" in output

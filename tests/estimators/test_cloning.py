@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 from helpers import ESTIMATORS, answers, blobs, fingerprint, snapshot, trained
 
 from streamvcl import ContinualClassifier, RecentChunks
@@ -70,3 +71,12 @@ def test_a_subclass_stores_its_arguments_as_river_asks():
         assert (twin.network, twin.replay, twin.note) == ("small", 8, "mine")
         assert fingerprint(twin) == fingerprint(model)
     assert repr(model.clone()) == repr(model)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("role", ["network", "backbone"])
+def test_a_module_under_weight_norm_is_cloned(role):
+    model = trained(**{role: torch.nn.utils.weight_norm(torch.nn.Linear(4, 3))})
+    (fresh := model.clone()).learn_many(*blobs(105))
+    assert np.array_equal(answers(fresh, blobs(9)[0]), answers(model, blobs(9)[0]))
+    assert model.clone({"replay": 8}, include_attributes=True).status.rows_seen == 105

@@ -156,6 +156,19 @@ def test_a_shard_whose_worker_dies_half_way_counts_once(tmp_path):
     assert fingerprint(on_ray) == fingerprint(serial)
 
 
+def test_a_trial_that_is_killed_for_memory_is_retried_three_times(monkeypatch):
+    ray = Mock(wait=lambda running: (running[:1], []))
+    ray.exceptions = Mock(
+        WorkerCrashedError=OSError, OutOfMemoryError=MemoryError, NodeDiedError=OSError
+    )
+    ray.get.side_effect = MemoryError
+    monkeypatch.setattr(parallel, "_ray", lambda: ray)
+    with pytest.raises(MemoryError):
+        list(parallel.run_trials([int], 2, None, on_cpu=True))
+    assert ray.get.call_count == 4
+    assert ray.remote.call_args.kwargs["max_retries"] == 0  # Ray's would have no end
+
+
 def test_a_sweep_that_scores_no_row_names_no_winner():
     with pytest.raises(ValueError, match="no row was predicted"):
         sweep({"only": small()}, [blobs(30)], seeds=1)

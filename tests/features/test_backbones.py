@@ -203,3 +203,39 @@ def test_rows_that_it_cannot_read_change_nothing(X, reason):
 def test_an_output_that_is_not_features_is_refused():
     with pytest.raises(ValueError, match="must return a tensor"):
         taught(IMAGES[:, 0], backbone=nn.LSTM(12, 4, batch_first=True))
+
+
+def test_a_pooler_that_is_drawn_at_each_load_does_not_lock_the_checkpoint(tmp_path):
+    def loaded(seed, home):
+        kind = type("Model", (nn.Sequential,), {"__module__": home})
+        encoder = kind(*convolutions())
+        torch.manual_seed(seed)
+        encoder[0].pooler = nn.Linear(2, 2)
+        return encoder
+
+    for home in ("transformers.models.roberta", "mine"):
+        taught(backbone=loaded(1, home)).save(tmp_path / home)
+    name = "transformers.models.roberta"
+    assert ContinualClassifier.load(tmp_path / name, backbone=loaded(2, name)).status.updates
+    with pytest.raises(ValueError, match="other weights"):  # a user's code may read its pooler
+        ContinualClassifier.load(tmp_path / "mine", backbone=loaded(2, "mine"))
+
+
+@pytest.mark.filterwarnings("ignore")  # torch means to move its quantization elsewhere
+def test_another_quantized_backbone_is_refused(tmp_path):
+    def quantized(seed):
+        torch.manual_seed(seed)
+        return torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(4, 8, bias=False)))
+
+    taught(*blobs(50), backbone=quantized(0)).save(path := tmp_path / "model")
+    assert ContinualClassifier.load(path, backbone=quantized(0)).status.updates
+    with pytest.raises(ValueError, match="other weights"):
+        ContinualClassifier.load(path, backbone=quantized(1))
+
+
+@pytest.mark.parametrize("batch", [torch.tensor, np.array, list])
+def test_an_image_processors_batch_of_one_is_a_row(batch):
+    model = taught()
+    assert model.predict_proba_one({"pixel_values": batch(IMAGES[:1])}) == model.predict_proba_one(
+        IMAGES[0]
+    )

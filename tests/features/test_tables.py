@@ -317,3 +317,12 @@ def test_a_rare_class_keeps_its_probability():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(8000, 3)), rng.random(8000) < 0.04
     assert fitted(X, y).predict_proba(X[:500])[:, 1].mean() == pytest.approx(0.04, rel=0.35)
+
+
+def test_a_record_batch_is_read_as_its_table():
+    table = pa.table({"size": [1.5, 2.0] * 10, "city": ["Oslo", "Lima"] * 10})
+    whole, batch = small(), small()
+    whole.learn_many(table, [0, 1] * 10)
+    batch.learn_many(table.to_batches()[0], [0, 1] * 10)
+    assert fingerprint(batch) == fingerprint(whole)
+    assert batch.predict_many(table.to_batches()[0]).equals(whole.predict_many(table))

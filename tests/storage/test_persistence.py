@@ -172,6 +172,29 @@ def test_a_save_outlasts_another_that_ends_first(tmp_path):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"slow"]
 
 
+@pytest.mark.parametrize("refusals", [2, 100])
+def test_a_save_loses_nothing_while_windows_has_the_file_open(refusals, tmp_path, monkeypatch):
+    (path := tmp_path / "model").write_bytes(b"old")
+    left, replace = iter(range(refusals)), os.replace
+
+    def in_use(*paths):
+        if next(left, None) is not None:
+            raise PermissionError
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", in_use)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    if refusals == 2:
+        write_atomically(path, lambda file: file.write(b"new"))
+        assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"new"]
+    else:
+        with pytest.raises(PermissionError, match="was kept as") as caught:
+            write_atomically(path, lambda file: file.write(b"new"))
+        (spare,) = {*tmp_path.iterdir()} - {path}
+        assert (path.read_bytes(), spare.read_bytes()) == (b"old", b"new")
+        assert spare.name in str(caught.value)
+
+
 def test_any_flipped_bit_is_refused_as_damage(tmp_path):
     trained().save(path := tmp_path / "model")
     good, rng = path.read_bytes(), np.random.default_rng(0)

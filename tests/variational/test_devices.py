@@ -17,9 +17,12 @@ from helpers import (
     spy_on_objectives,
     trained,
 )
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from streamvcl import ContinualClassifier, Solver
 from streamvcl import merge as merge_models
+from streamvcl._features.backbone import FrozenModule
 from streamvcl._shared import devices
 from streamvcl._shared.devices import moved, resolve_device
 from streamvcl._variational.cuda_graph import WARM_UP, Graphed
@@ -58,6 +61,50 @@ def test_the_fit_stays_on_its_device_and_never_reads_back(estimator, method, net
         move = fit.descend(1.0)
         results = [move, fit.value(move, move), *(t for e in fit.data.curvature(move) for t in e)]
     assert {tensor.device for tensor in results} == {META}
+
+
+class OnOneDevice(TorchFunctionMode):
+    """The meta device lets some operations mix with the host's tensors, which CUDA would refuse."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor) and t.ndim]
+        assert len({tensor.device for tensor in tensors}) <= 1, function
+        return function(*args, **kwargs or {})
+
+
+def words(rows):
+    return [{f"word {i % 900}": 1.0, f"word {7 * i % 900}": 1.0} for i in range(rows)]
+
+
+@pytest.mark.parametrize("method", ["td-vcl", "kron-td-vcl"])
+@pytest.mark.parametrize("path", ["sparse", "augmented", "backbone", "sorted"])
+def test_every_tensor_of_a_fit_is_on_its_device(path, method, monkeypatch):
+    settings = {"augmented": {"augment": lambda x: x + 0.1}, "backbone": {"backbone": module()}}
+    model, (X, y) = small(method=method, chunk_size=300, **settings.get(path, {})), blobs(900)
+    seen = spy_on_objectives(monkeypatch)
+    model.learn_many(words(900) if path == "sparse" else X, np.sort(y) if path == "sorted" else y)
+    window, eigenbasis = moved((snapshot(model).window, snapshot(model).eigenbasis), META)
+    assert eigenbasis.layout[0].is_sparse == (path == "sparse")
+    assert path != "sorted" or seen[-1].offsets is not None
+    anchor = merge(window[:1], [1.0], [1.0] * 2, eigenbasis.layout, eigenbasis)
+    # The host feeds sparse and augmented steps, so it reads which rows they have.
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda rows: torch.zeros_like(rows, device="cpu"))
+    with seen[-1].network.context(0), OnOneDevice():
+        fit = Fit(seen[-1]._replace(anchor=anchor), Solver(min_steps=2), np.random.default_rng(0))
+        move = fit.descend(1.0)
+        results = [move, fit.value(move, move), *(t for e in fit.data.curvature(move) for t in e)]
+    assert {tensor.device for tensor in results} == {META}
+
+
+def test_a_backbone_and_its_arguments_are_on_its_device():
+    class Spy(torch.nn.Linear):
+        def forward(self, x, attention_mask):
+            with OnOneDevice():
+                assert (super().forward(x * attention_mask) + torch.zeros(3)).is_meta
+            return torch.ones(len(x), 3, device="cpu")
+
+    frozen, X = FrozenModule(Spy(4, 3), lambda weights: META), blobs(5)[0]
+    assert frozen.features({"x": X, "attention_mask": X > 0}, 5, True)[0].shape == (5, 3)
 
 
 @pytest.mark.gpu

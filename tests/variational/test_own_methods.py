@@ -7,8 +7,10 @@ import subprocess
 import sys
 from collections.abc import Callable
 
+import numpy as np
 import pytest
-from helpers import accuracy, blobs, fingerprint, small, spy_on_objectives, trained
+import torch
+from helpers import accuracy, blobs, fingerprint, small, snapshot, spy_on_objectives, trained
 
 from streamvcl import ContinualClassifier, PaperSolver, Solver, methods, parts
 from streamvcl._storage import own_methods
@@ -146,7 +148,8 @@ def test_a_checkpoint_finds_the_newest_class_of_its_own_module(tmp_path):
 def test_a_namesake_from_another_module_is_not_taken(tmp_path, monkeypatch):
     for home in ("library", "__main__"):
         small(method=define("Namesake", home)()).save(tmp_path / home)
-    monkeypatch.setattr(own_methods, "DEFINED", {})
+    for home in ("library", "__main__"):
+        monkeypatch.delitem(own_methods.DEFINED, (home, "Namesake"))
     define("Namesake", "one"), define("Namesake", "another")
     with pytest.raises(ValueError, match=r"library\.Namesake: define or import"):
         ContinualClassifier.load(tmp_path / "library")
@@ -179,3 +182,97 @@ ContinualClassifier(method=Scripted(tau=0.25)).save(sys.argv[1])
         ContinualClassifier.load(tmp_path / "model")
     imported = define("Scripted", "train")
     assert ContinualClassifier.load(tmp_path / "model").method == imported(tau=0.25)
+
+
+class Squares(parts.CustomPenalty):
+    strength: float = 10.0
+
+    def loss(self, weights, previous, importance):
+        return self.strength / 2 * (importance * (weights - previous) ** 2).sum()
+
+
+class Latest(Squares):
+    def importance(self, past, fisher):
+        return past + 1
+
+
+class Penalised(methods.Method):
+    strength: float = 10.0
+
+    def compose(self):
+        penalty = Squares(strength=self.strength)
+        return parts.Composition(family=parts.PointEstimate(), penalty=penalty)
+
+
+def with_penalty(penalty, family=None):
+    family = family or parts.PointEstimate()
+    return Given(build=lambda: parts.Composition(family=family, penalty=penalty))
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("network", [(), torch.nn.Linear(4, 3)], ids=["built-in", "module"])
+def test_a_custom_penalty_finds_the_optimum_of_the_built_in_one_that_it_copies(network):
+    X, y = np.random.default_rng(0).normal(size=(240, 4)), np.arange(240) % 3
+    settings = {"network": network, "chunk_size": 10**6, "solver": Solver(min_steps=400)}
+    answers = []
+    for method in (Penalised(strength=3), methods.OnlineEWC(strength=3), Penalised(strength=0)):
+        model = small(method=method, detect_drift=False, **settings)
+        for part in np.split(np.arange(240), [180]):
+            model.learn_many(X[part].round().clip(0, 1), y[part])
+            model.flush()
+        answers.append(model.predict_proba(X.round().clip(0, 1)))
+    own, built_in, unpenalised = answers
+    assert np.abs(own - built_in).mean() < np.abs(unpenalised - built_in).mean() / 5
+
+
+def test_a_custom_penalty_sets_its_own_importance():
+    model = trained(method=with_penalty(Latest()))
+    for block in snapshot(model).window[0].curvature:
+        assert block.values.max() == model.status.updates
+
+
+def test_a_custom_penalty_is_saved_with_its_fields(tmp_path):
+    model = trained(method=Penalised(strength=2))
+    model.save(tmp_path / "model")
+    loaded = ContinualClassifier.load(tmp_path / "model", device="cpu")
+    for each in (model, loaded):
+        each.learn_many(X, Y)
+    assert fingerprint(loaded) == fingerprint(model)
+
+
+def test_a_custom_penalty_needs_a_point_estimate():
+    with pytest.raises(ValueError, match="must be PointEstimate"):
+        small(method=with_penalty(Squares(), parts.MeanField()))
+
+
+@pytest.mark.parametrize(
+    ("loss", "cause"),
+    [
+        (lambda w: w**2, "one number"),
+        (lambda w: None, "one number"),
+        (lambda w: w.sum().item(), "no gradient"),
+    ],
+)
+def test_a_mistake_in_a_custom_penalty_is_named(loss, cause):
+    class Mistaken(parts.CustomPenalty):
+        def loss(self, weights, previous, importance):
+            return loss(weights)
+
+    with pytest.raises(ValueError, match=cause):
+        trained(method=with_penalty(Mistaken()))
+
+
+def test_a_custom_penalty_may_be_a_norm():
+    class Norm(parts.CustomPenalty):
+        def loss(self, weights, previous, importance):
+            return (weights - previous).square().sum().sqrt() / 100
+
+    assert trained(method=with_penalty(Norm())).status.failed_updates == 0
+
+
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_a_field_that_would_be_hidden_is_refused():
+    with pytest.raises(TypeError, match="another name"):
+
+        class Hidden(parts.CustomPenalty):
+            weight: float = 3.0

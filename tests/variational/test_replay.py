@@ -4,9 +4,10 @@ from helpers import blobs, small, snapshot, spy_on_objectives, waves
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamvcl import ContinualRegressor, RecentChunks
+from streamvcl import ContinualClassifier, ContinualRegressor, RecentChunks
 from streamvcl._estimators.stored import document
 from streamvcl._shared.rows import Rows
+from streamvcl._variational import replay
 from streamvcl._variational.batches import draw
 from streamvcl._variational.rebalancing import rebalanced
 from streamvcl._variational.replay import Reservoir
@@ -65,17 +66,32 @@ def test_the_reservoir_balances_classes_but_weighs_them_as_the_stream_did():
     assert np.bincount(memory.rows.output, weights) == pytest.approx([5, 0.2, 44.8])
 
 
-def test_a_chunk_of_one_class_is_rebalanced_to_the_streams_shares():
-    chunk, replayed = rebalanced(numbered([1] * 100), numbered([0] * 60 + [1] * 20), 800, False)
-    weights = np.bincount(chunk.output, chunk.w) + np.bincount(replayed.output, replayed.w)
-    assert weights / weights.sum() == pytest.approx([600 / 900, 300 / 900], abs=1e-6)
-    assert weights.sum() == pytest.approx(100 + 80 + 0.75 * 80)  # the total variation is 0.75
+def test_offsets_turn_the_streams_shares_into_those_of_the_update():
+    found = rebalanced(numbered([1] * 100), numbered([0] * 60 + [1] * 20), 800, False)
+    assert found.gain == pytest.approx(1.75)  # the total variation is 0.75
+    in_update = np.array([1.75 * 60, 100 + 1.75 * 20]) / 240
+    assert np.exp(found.offsets) * [600 / 900, 300 / 900] == pytest.approx(in_update)
 
 
 def test_a_chunk_that_lacks_a_rare_class_by_chance_is_hardly_rebalanced():
-    given = numbered([0, 1] * 10), numbered([0, 1] * 500 + [2])
-    for before, after in zip(given, rebalanced(*given, 5000, False), strict=True):
-        assert after.w == pytest.approx(before.w, abs=0.01)
+    found = rebalanced(numbered([0, 1] * 10), numbered([0, 1] * 500 + [2]), 5000, False)
+    assert found.gain == pytest.approx(1, abs=0.01)
+    assert found.offsets == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("classes", "width", "kept"),
+    [(2, 1, 2000), (5, 1, 5000), (50, 1, 10_000), (50, 64, 4096), (50, 200, 2000)],
+)
+def test_the_default_reservoir_grows_with_the_classes_within_its_bytes(
+    classes, width, kept, monkeypatch
+):
+    monkeypatch.setattr(replay, "MOST_BYTES", 2**20)
+    rows = numbered(np.arange(12_000) % classes)
+    rows.x = rows.x.repeat(width, 1)
+    default, given = (ContinualClassifier(replay=r)._engine.learner.replay for r in (None, 2000))
+    assert len(offer(default, rows, [7000]).rows) == kept
+    assert len(offer(given, rows, [7000]).rows) == 2000
 
 
 def test_a_regressor_replays_no_row_that_calibrates_its_intervals(monkeypatch):
