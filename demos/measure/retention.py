@@ -93,8 +93,12 @@ def fifty(data):
     runs = []
     for seed in SEEDS:
         stream = streams.StreamingPermutedMNISTHard(seed, data=data, n_tasks=50)
-        runs.append(task_accuracies(ContinualClassifier(seed=seed), stream, flushes=False))
-        print(f"seed {seed}: all {np.mean(runs[-1]):.3f}, newest {runs[-1][-1]:.3f}", flush=True)
+        runs.append(task_accuracies(model := ContinualClassifier(seed=seed), stream, flushes=False))
+        print(
+            f"seed {seed}: all {np.mean(runs[-1]):.4f}, first {runs[-1][0]:.4f}, newest "
+            f"{runs[-1][-1]:.4f}; {model.status.concept_changes} changes of concept",
+            flush=True,
+        )
     report("50 permutations, defaults", runs)
 
 

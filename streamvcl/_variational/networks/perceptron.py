@@ -29,7 +29,7 @@ from streamvcl._variational.networks.network import Ensemble, OutputGradient
 LINEAR_RANGE = 8.0
 # A posterior stiffens with every row, and new units are free. So on wide rows the width follows the
 # root of their number, as a sieve's does. Narrow ones gain nothing by it.
-DOUBLINGS = (250_000, 1_000_000)  # rows
+DOUBLINGS = (100_000, 400_000)  # rows. Later units would disturb more old tasks
 FEW_PRODUCTS = 2**19
 SPARSE_LEEWAY = 4  # on the prior's variance: a word comes seldom, and may decide a row alone
 
