@@ -62,7 +62,7 @@ def test_the_refitted_layer_keeps_classes_that_have_one_kept_row(network):
 @pytest.mark.learns
 def test_one_outlying_cell_does_not_spoil_a_modules_probabilities():
     losses = []
-    for cell in (0, -9999):
+    for cell in (0, 1e6):
         model, x = ContinualClassifier(module(), replay=300, seed=0), X.copy()
         x[1200, 3] = cell
         model.learn_many(x, Y)

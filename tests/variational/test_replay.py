@@ -73,6 +73,14 @@ def test_offsets_turn_the_streams_shares_into_those_of_the_update():
     assert np.exp(found.offsets) * [600 / 900, 300 / 900] == pytest.approx(in_update)
 
 
+@pytest.mark.learns
+def test_sorted_rows_that_say_nothing_leave_the_streams_class_rates():
+    model = ContinualClassifier(replay=200, seed=0)
+    model.learn_many(np.ones((4000, 1)), np.repeat([0, 1], [3000, 1000]))
+    model.flush()
+    assert model.predict_proba_one({0: 1})[1] == pytest.approx(0.25, abs=0.07)
+
+
 def test_a_chunk_that_lacks_a_rare_class_by_chance_is_hardly_rebalanced():
     found = rebalanced(numbered([0, 1] * 10), numbered([0, 1] * 500 + [2]), 5000, False)
     assert found.gain == pytest.approx(1, abs=0.01)
