@@ -149,7 +149,7 @@ def passes(data, device):
         "kron-td-vcl, in haste": learner(
             device,
             methods.KronTDVCL(n=1, tau=0.01, prior_log_variance=-8, smoothing=0.3),
-            Solver(epochs=0.6, batch_size=384, curvature_rows=1500),
+            Solver(epochs=0.7, batch_size=448, curvature_rows=1500),
         ),
         "kron-td-vcl, one epoch": learner(device, tuned.of("kron-td-vcl")[0], Solver(epochs=1)),
         "kron-td-vcl, as the benchmark runs it": learner(device, *tuned.of("kron-td-vcl")),
