@@ -94,6 +94,7 @@ def spy_on_objectives(monkeypatch):
 def switch_off_updates():
     """From now on an update hands back the posterior that it was given."""
     learner.update = learner.paper_update = lambda objective, *_, **__: objective.anchor.window[0]
+    learner.tracked = lambda *_: None  # class statistics would refit the last layer
     summed = Sums.of
     Sums.of = lambda f, y, w: summed(0 * f, y, w)
 
