@@ -11,7 +11,7 @@ else:
 
     def __getattr__(name: str) -> Any:
         """The names arrive at their first use, so that the command line starts without torch."""
-        if name in ("methods", "parts"):  # which `_api` itself asks for
+        if name in ("methods", "parts", "sklearn"):  # `_api` itself asks for the first two
             return importlib.import_module(f"streamvcl.{name}")
         if name == "__all__" or not name.startswith("_"):
             api = importlib.import_module("streamvcl._api")

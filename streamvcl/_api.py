@@ -2,6 +2,7 @@
 
 from streamvcl import methods, parts
 from streamvcl._estimators.background import Background
+from streamvcl._estimators.bandit import ThompsonSampling
 from streamvcl._estimators.classifier import ContinualClassifier
 from streamvcl._estimators.merging import learn_shards, merge
 from streamvcl._estimators.pipelines import (
@@ -32,6 +33,7 @@ __all__ = [
     "Solver",
     "Status",
     "Sweep",
+    "ThompsonSampling",
     "Uncertainty",
     "evaluate",
     "flush",

@@ -7,12 +7,14 @@ from PIL import Image
 DEMOS = Path(__file__).parents[1] / "demos"
 SMALL = {
     "abstain": ({"rows": 100}, "asking when unsure"),
+    "bandit": ({"rounds": 200}, "clicks lost"),
     "ewc_premise": ({"epochs": 1}, "least important tenth"),
     "forecast": ({"hours": 340}, "the band holds"),
     "intents": ({}, "16 of 16"),
     "many_series": ({"days": 80}, "band holds"),
     "own_network": ({"steps": 2}, "kron-td-vcl"),
     "pipeline": ({"rows": 220}, "adaptive random forest"),
+    "reasons": ({"rows": 500}, "P(fraud)"),
     "recurring": ({"contexts": 1}, "plain network"),
     "resume": ({"stop": 100}, "identical: True"),
 }

@@ -44,11 +44,10 @@ class ClassSums(NamedTuple):
         solution, totals = self.sums.solved(rng), self.totals
 
         def answers(f: Tensor, count: int, has_variance: bool) -> CategoricalPredictive:
-            scores, variance = solution.predict(f)
+            scores, probes = solution.predict(f)
             scores, counts = as_wide_as(scores, count), as_wide_as(totals, count)
             logits = _logits(scores, counts, solution.explained)
-            share = variance[:, 0] / (1 + variance[:, 0])  # the weights', of the outputs' variance
-            return CategoricalPredictive(logits[None], share * has_variance)
+            return CategoricalPredictive(logits[None], probes * has_variance)
 
         return answers
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from streamvcl._shared.devices import moved
 from streamvcl._shared.matrices import Matrix, with_width
 from streamvcl._shared.predictive import Predictive
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import Rows
+from streamvcl._shared.rows import Kind, Rows
 
 WIDTH = 4096
 MOST_WIDTH = 16_384  # the sums then take a gigabyte, and a solve four more
@@ -39,6 +39,7 @@ class AnalyticSnapshot:
     features: int  # how many slots it has met
     updates: int
     seen: int
+    widening = 1.0  # it is exact
 
     def predict(self, x: Matrix, outputs: int) -> Predictive:
         network, has_variance, device = self.runtime
@@ -61,6 +62,13 @@ class AnalyticSnapshot:
 
     def discounted(self, share: float) -> Self:
         return replace(self, evidence=self.evidence.times(share))
+
+    def joined(self, count: int, places: np.ndarray) -> Self:
+        """With its outputs at these `places`, among `count`."""
+        return replace(
+            self,
+            evidence=ClassSums(cast(ClassSums, self.evidence).sums.with_outputs(count, places)),
+        )
 
     @cached_property
     def _answers(self) -> Callable[[torch.Tensor, int, bool], Predictive]:
@@ -116,6 +124,10 @@ class AnalyticLearner:
     def diagnose(self, snapshot: AnalyticSnapshot, chunk: Rows) -> list[str]:
         """An addition cannot stall."""
         return []
+
+    @property
+    def kinds(self) -> Sequence[Kind]:
+        return self.network.kinds
 
     @property
     def runtime(self) -> AnalyticRuntime:

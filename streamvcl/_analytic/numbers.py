@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamvcl._analytic.sums import Solution, Sums
+from streamvcl._analytic.sums import PROBES, Solution, Sums
 from streamvcl._shared import forecasts
 from streamvcl._shared.predictive import RealPredictive
 from streamvcl._shared.rows import MOST_OUTLIERS, Rows
@@ -93,19 +93,17 @@ class NumberSums(NamedTuple):
         return type(self)(tuple(head and head.times(share) for head in self.heads))
 
     def solved(self, rng: np.random.Generator) -> Callable[[Tensor, int, bool], RealPredictive]:
-        solutions = [head and head.solved(copy.deepcopy(rng)) for head in self.heads]
-
-        def forecast(
-            f: Tensor, has_variance: bool, solution: Solution, origin: float, y: np.ndarray
-        ) -> np.ndarray:
-            mean, variance = solution.predict(f)
-            epistemic = solution.noise * variance[:, 0] if has_variance else 0
-            fields = forecasts.of(origin + mean[:, 0], solution.noise, epistemic)
-            return forecasts.signed(fields, y.min(), y.max())
+        solutions = {at: h.solved(copy.deepcopy(rng)) for at, h in enumerate(self.heads) if h}
 
         def answers(f: Tensor, count: int, has_variance: bool) -> RealPredictive:
-            known = [each and forecast(f, has_variance, *each) for each in solutions]
-            return RealPredictive.of(known, len(f), count)
+            known: list[np.ndarray | None] = [None] * len(self.heads)
+            draws = np.zeros((1 + PROBES, len(f), len(self.heads)))
+            for at, (solution, origin, y) in solutions.items():
+                mean, probes = solution.predict(f)
+                epistemic = solution.noise * np.square(probes).sum(1) if has_variance else 0
+                fields = forecasts.of(origin + mean[:, 0], solution.noise, epistemic)
+                known[at], draws[..., at] = forecasts.signed(fields, y.min(), y.max()), probes.T
+            return RealPredictive.of(known, draws, count)
 
         return answers
 

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamvcl._shared.layout import pad
 from streamvcl._shared.randomness import normal
 
 BAND = 512  # rows of G that are stored together
@@ -35,10 +34,10 @@ class Solution(NamedTuple):
     weight: float  # of all the rows
 
     def predict(self, f: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        """Rows by outputs, and a column of their variance over the noise's."""
+        """Rows by outputs, and rows by probes. The last is that of the means."""
         f = f[:, : len(self.centre)] - self.centre
-        variance = (f @ self.probes).square().sum(1, keepdim=True) + 1 / self.weight
-        return (f @ self.weights + self.means).cpu().numpy(), variance.cpu().numpy()
+        probed = torch.constant_pad_nd(f @ self.probes, (0, 1), self.weight**-0.5)
+        return (f @ self.weights + self.means).cpu().numpy(), probed.cpu().numpy()
 
 
 class Sums(NamedTuple):
@@ -77,12 +76,18 @@ class Sums(NamedTuple):
         )
 
     def with_outputs(self, count: int, places: np.ndarray | None = None) -> Self:
-        """Widened to `count` outputs, among which its own are the first, or have these `places`."""
-        crossed, targets = pad(self.crossed, len(self.crossed), count), pad(self.targets, count)
-        if places is not None:
-            order = np.argsort(np.append(places, np.setdiff1d(np.arange(count), places)))
-            crossed, targets = crossed[:, order], targets[order]
-        return self._replace(crossed=crossed, targets=targets)
+        """With `count` outputs, among which its own are the first, or have these `places`.
+
+        Those that share a place are added.
+        """
+        crossed, targets = self.crossed, self.targets
+        at = torch.tensor(np.arange(count) if places is None else places, device=targets.device)
+        return self._replace(
+            crossed=crossed.new_zeros(len(crossed), count).index_add_(
+                1, at[: len(targets)], crossed
+            ),
+            targets=targets.new_zeros(count).index_add_(0, at[: len(targets)], targets),
+        )
 
     def solved(self, rng: np.random.Generator) -> Solution:
         """The prior's strength follows the ratio of noise to signal, which a small pilot finds."""

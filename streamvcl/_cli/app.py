@@ -108,6 +108,9 @@ def predict(
     keep: Annotated[
         Names, typer.Option(help="A column to copy to the answers. May be repeated.")
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each row's three main reasons.")
+    ] = False,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
     date_format: DateFormat = None,
@@ -129,7 +132,7 @@ def predict(
             raise ValueError(f"--out would overwrite {out}, which is being read")
         hints, loaded = Hints.checked(decimal, date_format, missing), either.load(model)
         table = File(file, loaded.schema.columns, encoding, skip)
-        predict_file(table, loaded, hints, table.named(keep, "--keep"), out)
+        predict_file(table, loaded, hints, table.named(keep, "--keep"), out, explain)
 
 
 @app.command()

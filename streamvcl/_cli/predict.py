@@ -19,10 +19,11 @@ from streamvcl._estimators import either
 from streamvcl._estimators.regressor import ContinualRegressor
 
 COVERAGE = 0.9
+REASONS = 3
 
 
 def predict_file(
-    file: File, model: either.Model, hints: Hints, keep: list[str], out: Path | None
+    file: File, model: either.Model, hints: Hints, keep: list[str], out: Path | None, explain: bool
 ) -> None:
     if not (known := [*model.schema.columns]):
         raise ValueError("the model has learned no columns")
@@ -36,13 +37,17 @@ def predict_file(
         )
     features.readings = features.survey(hints).readings(features.stored, {})
     model.flush()  # so that the pending rows count. The file stays as it is
-    writing.write(_tables(features, [*dict.fromkeys(keep)], out), out)
+    writing.write(_tables(features, [*dict.fromkeys(keep)], out, explain), out)
 
 
-def _tables(features: FeatureColumns, keep: list[str], out: Path | None) -> Iterator[pa.Table]:
+def _tables(
+    features: FeatureColumns, keep: list[str], out: Path | None, explain: bool
+) -> Iterator[pa.Table]:
     is_typed = bool(out and out.suffix.lower() in writing.TYPED)
     for table in features.file.with_progress("Predicting", None, bool(out)):
-        answers = _answers(features.model, features.named(features.of(table)), is_typed)
+        X = features.named(features.of(table))
+        answers = _answers(features.model, X, is_typed)
+        answers |= _reasons(features.model, X) if explain else {}
         if all(column.null_count for column in table.columns) and pc.any(is_empty(table)).as_py():
             warnings.warn(
                 "the file has empty rows among the others, which are answered too", stacklevel=1
@@ -55,10 +60,10 @@ def _tables(features: FeatureColumns, keep: list[str], out: Path | None) -> Iter
 
 def _answers(model: either.Model, X: Any, is_typed: bool) -> dict[str, pa.Array]:
     is_regression, parts = isinstance(model, ContinualRegressor), []
-    for each in either.predictives(model, X):
+    for each, doubt in either.predictives(model, X):
         mean = each.mean()
-        total, _, epistemic = each.uncertainty(np.zeros(len(mean), bool)).T
-        interval = each.interval(COVERAGE).T if is_regression else []
+        total, _, epistemic = each.uncertainty(doubt).T
+        interval = each.interval(COVERAGE, doubt).T if is_regression else []
         parts.append(np.vstack([mean.T, *interval, total, epistemic]))
     columns, names = np.hstack(parts), ["prediction", "lower", "upper"]
     if not isinstance(model, ContinualRegressor):
@@ -68,3 +73,12 @@ def _answers(model: either.Model, X: Any, is_typed: bool) -> dict[str, pa.Array]
         best = pa.array(labels if are_plain else map(str, labels)).take(columns[:-2].argmax(0))
     answers = dict(zip([*names, "uncertainty", "epistemic"], columns, strict=True))
     return answers if is_regression else {"prediction": best} | answers
+
+
+def _reasons(model: either.Model, X: Any) -> dict[str, pa.Array]:
+    rows, columns = either.reasons(model, X, REASONS), {}
+    for rank in range(min(REASONS, len(model.schema.columns))):
+        texts = [f"{row[rank].column} = {row[rank].value}" for row in rows]
+        columns[f"reason_{rank + 1}"] = pa.array(texts, pa.string())
+        columns[f"part_{rank + 1}"] = pa.array([row[rank].part for row in rows], pa.float64())
+    return columns

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from torch import nn
 
@@ -98,9 +98,8 @@ def frozen(settings: Settings) -> FrozenModule | None:
     return FrozenModule(settings.backbone, partial(resolve_device, settings.device))
 
 
-def learner(
-    problem: Problem, settings: Settings, module: ModuleNetwork | None, reader: Reader[Any]
-) -> Learner:
+def learner(problem: Problem, settings: Settings, reader: Reader[Any]) -> Learner:
+    module = cast(ModuleNetwork | None, reader.module)
     widths = None if isinstance(settings.network, nn.Module) else settings.network
     heads, columns = reader.targets.heads.of_outputs, reader.columns
     device_for = partial(resolve_device, settings.device)
@@ -116,6 +115,7 @@ def learner(
         encoder=FeatureEncoder(),
         heads=heads,
         kinds=columns.kinds,
+        folds=reader.targets.output_folds,
         composition=settings.composition,
         solver=settings.solver,
         replay=settings.policy,

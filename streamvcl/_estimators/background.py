@@ -3,7 +3,7 @@
 import copy
 import os
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -82,6 +82,11 @@ class Background(base.Wrapper[Any], base.Estimator):
         with self._worker.idle():
             self._last_step.flush()
 
+    def relabel(self, mapping: Mapping[Any, Any]) -> None:
+        """Wait for the queue, and then relabel the classifier."""
+        with self._worker.idle(), self._worker.in_use():
+            self._last_step.relabel(mapping)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Wait for the queue, and then save the model, without a flush. Predictions go on."""
         if self.model is not self._last_step:
@@ -103,6 +108,10 @@ class Background(base.Wrapper[Any], base.Estimator):
     @property
     def classes_(self) -> np.ndarray:
         return self._worker.asked(lambda model: model.classes_)
+
+    @property
+    def importances(self) -> dict[Hashable, float]:
+        return self._worker.asked(lambda model: model.importances)
 
     def predict_one(self, x: Any, **keywords: Any) -> Any:
         return self._ask_one(lambda model: model.predict_one(x, **keywords))
@@ -129,6 +138,15 @@ class Background(base.Wrapper[Any], base.Estimator):
 
     def predict_uncertainty(self, X: Any, *, task: Any = None) -> Uncertainty:
         return self._ask(pipelines.predict_uncertainty, X, task=task)
+
+    def predict_sample(self, X: Any, **keywords: Any) -> Any:
+        return self._ask(lambda model, X: model.predict_sample(X, **keywords), X)
+
+    def explain(self, X: Any, **keywords: Any) -> Any:
+        return self._ask(lambda model, X: model.explain(X, **keywords), X)
+
+    def debug_one(self, x: Any, **keywords: Any) -> str:
+        return self._ask_one(lambda model: model.debug_one(x, **keywords))
 
     def _ask(self, ask: Callable[..., T], X: Any, **keywords: Any) -> T:
         _yield_the_interpreter()

@@ -12,17 +12,20 @@ import torch
 from river import base
 from torch import nn
 
-from streamvcl._estimators import assembly, convnet_defaults, export, stored
+from streamvcl._estimators import assembly, convnet_defaults, explanation, export, stored
+from streamvcl._estimators.explanation import Explainer, UnexplainableError
 from streamvcl._estimators.settings import Settings
 from streamvcl._estimators.status import Status
 from streamvcl._features import augmentation, tables, vectors
+from streamvcl._features.answers import as_records
 from streamvcl._features.backbone import Backbone
 from streamvcl._features.columns import Columns
 from streamvcl._features.inference import ColumnTypes
 from streamvcl._features.reader import Reader, Schema, T
 from streamvcl._shared.copies import Copyable, packed, unpacked
 from streamvcl._shared.devices import can_compute
-from streamvcl._shared.predictive import Uncertainty
+from streamvcl._shared.matrices import Matrix
+from streamvcl._shared.predictive import Doubt, Uncertainty
 from streamvcl._shared.rows import Rows
 from streamvcl._storage import files
 from streamvcl._stream.chunks import Pending
@@ -74,7 +77,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         backbone = Backbone(frozen) if frozen else None
         self._reader = Reader(Columns(), targets, module, backbone=backbone, types=types)
         state = State(short_term=self._PROBLEM.short_term)
-        learner = assembly.learner(self._PROBLEM, settings, module, self._reader)
+        learner = assembly.learner(self._PROBLEM, settings, self._reader)
         options = assembly.options(self._PROBLEM, settings)
         self._engine = Engine(options, learner, state, Pending([]))
 
@@ -124,21 +127,33 @@ class ContinualEstimator(base.Estimator, Generic[T]):
 
     def predict_uncertainty(self, X: Any, *, task: Any = None) -> Uncertainty:
         """Each row's `total`, `aleatoric` and `epistemic` part. A dict is one row."""
-        reader, snapshot = self._reader, self._engine.answering
-        learned = reader.targets.heads.tasks_of(snapshot.outputs) if snapshot else set()
-        parts = [
-            answer.uncertainty(np.array([each not in learned for each in tasks], bool))
-            for answer, tasks in self._predict(reader.read_either(X), task, reader.is_row(X))
-        ]
-        return Uncertainty(*np.concatenate(parts).T)
+        answers = self._doubted(self._reader.read_either(X), task, self._reader.is_row(X))
+        return Uncertainty(*np.concatenate([each.uncertainty(doubt) for each, doubt in answers]).T)
+
+    def _sample(self, X: Any, seed: int | None, task: Any) -> np.ndarray:
+        entropy = np.random.SeedSequence(seed)  # each few rows must get the same draw
+        answers = self._doubted(self._reader.read_either(X), task)
+        return np.concatenate([a.sample(d, np.random.default_rng(entropy)) for a, d in answers])
 
     def _mean(self, table: tables.Table, task: Any, is_alone: bool = False) -> np.ndarray:
-        return np.concatenate([answer.mean() for answer, _ in self._predict(table, task, is_alone)])
+        return np.concatenate([each.mean() for each, *_ in self._predict(table, task, is_alone)])
+
+    def _doubted(
+        self, table: tables.Table, task: Any, is_alone: bool = False
+    ) -> Iterator[tuple[Any, Doubt]]:
+        """The `Predictive` of a few rows at a time, with what it leaves out."""
+        predictor, heads = self._engine.provisional(), self._reader.targets.heads
+        snapshot = predictor.state.snapshot
+        learned = heads.tasks_of(snapshot.outputs) if snapshot else set()
+        for answer, x, tasks in self._predict(table, task, is_alone):
+            doubt = predictor.doubt(x)
+            doubt.novelty[[each not in learned for each in tasks]] = 1
+            yield answer, doubt
 
     def _predict(
         self, table: tables.Table, task: Any, is_alone: bool
-    ) -> Iterator[tuple[Any, list[Any]]]:
-        """The `Predictive` of a few rows at a time, with their tasks."""
+    ) -> Iterator[tuple[Any, Matrix, list[Any]]]:
+        """The `Predictive` of a few rows at a time, with those rows and their tasks."""
         reader, tasks = self._reader, vectors.read_tasks(task, len(table.values))
         reader.check_tasks(tasks)
         x, targets = reader.to_predict(table), reader.targets
@@ -150,7 +165,55 @@ class ContinualEstimator(base.Estimator, Generic[T]):
             answer = self._engine.predict(part, reader.outputs, is_alone)
             answer = answer or self._PROBLEM.predictive.blank(len(part), reader.outputs)
             select = partial(targets.select, tasks=own if targets.heads.tasks else None)
-            yield answer.selected(select), own
+            yield answer.selected(select), part, own
+
+    def explain(self, X: Any, *, label: Hashable = None, task: Hashable = None) -> Any:
+        """Each column's part in each row's answer, and last the `base`, which they add up with.
+
+        The answer is the expected target, or the probability of `label`: by default of the row's
+        predicted label. The base is the mean of that answer over the rows learned. The result is
+        of the kind that `X` is: a frame, a dict, a list of dicts or an array.
+        """
+        if self._reader.is_row(X):
+            return self.explain([X], label=label, task=task)[0]
+        explainer, table = self._explainer(task), self._reader.read_rows(X)
+        return as_records(*explainer.tabled(table, self._answer(label)), X)
+
+    def debug_one(self, x: Row, *, label: Hashable = None, task: Hashable = None) -> str:
+        """One row's largest parts as a table to print, with the words of a text that did most.
+
+        River calls this on any model, so one that cannot be explained says why, and does not raise.
+        """
+        try:
+            explainer = self._explainer(task)
+        except UnexplainableError as error:
+            return str(error)
+        return explainer.printed(self._reader.read_row(x), self._answer(label), self._title)
+
+    @property
+    def importances(self) -> dict[Hashable, float]:
+        """Each column's share in the answers for the rows learned, from the largest down."""
+        explanation.check(self._reader, self._engine.learner)
+        if (snapshot := self._engine.answering) is None:
+            return {}
+        tasks = self._reader.targets.heads.tasks_of(snapshot.outputs)
+        return explanation.importances(map(self._explainer, tasks))
+
+    def _explainer(self, task: Any) -> Explainer:
+        explanation.check(self._reader, self._engine.learner)
+        if np.ndim(task):
+            raise TypeError("rows are explained for one task at a time")
+        self._reader.check_tasks(tasks := vectors.read_tasks(task, 1))
+        return Explainer(self._reader, self._of_a_network(), tasks[0] if tasks else None)
+
+    def _answer(self, label: Hashable) -> int | None:
+        """Its place among a row's answers."""
+        if label is not None:
+            raise TypeError("a regressor has no labels, and explains its expected target")
+        return None
+
+    def _title(self, answer: int) -> str:
+        return "prediction"
 
     @property
     def status(self) -> Status:
@@ -169,7 +232,7 @@ class ContinualEstimator(base.Estimator, Generic[T]):
         """
         if (snapshot := self._of_a_network()) is None:
             raise ValueError("the model has had no update yet: learn more rows, or call flush()")
-        return export.mean_module(snapshot, self._reader.columns)
+        return export.mean_module(snapshot, self._reader)
 
     @property
     def posterior(self) -> dict[str, export.Marginal]:

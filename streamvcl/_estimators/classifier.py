@@ -1,6 +1,6 @@
 """The River classifier."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import nn
 
 from streamvcl._estimators import assembly
 from streamvcl._estimators.base import ContinualEstimator, Row
-from streamvcl._features import vectors
+from streamvcl._features import relabelling, vectors
 from streamvcl._features.answers import as_label_column, as_probability_frame, label_array
 from streamvcl._features.heads import Heads
 from streamvcl._features.labels import Labels
@@ -144,7 +144,7 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
         """Each known label's probability. It is empty until there is a label."""
         reader = self._reader
         table, labels = reader.read_row(x), reader.targets
-        if task is None and not (labels.heads.tasks or labels.hidden):  # most calls, in short
+        if task is None and not (labels.heads.tasks or labels.hidden or labels.folds):  # in short
             row = reader.to_predict(table)
             if answer := self._engine.predict(row, labels.outputs, True):
                 return dict(zip(labels.positions, answer.mean()[0].tolist(), strict=True))
@@ -162,6 +162,40 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
     def predict_many(self, X: Any, *, task: Any = None) -> Any:
         """A series like `X` of the most probable labels. An array gives an array."""
         return as_label_column(self.predict_proba(X, task=task), self._reader.targets.shown, X)
+
+    def predict_sample(self, X: Any, *, seed: int | None = None, task: Any = None) -> Any:
+        """As `predict_proba_many`, from one network drawn from the posterior. A dict gives a dict.
+
+        A `seed` fixes the draw.
+        """
+        drawn, labels = self._sample(X, seed, task), self._reader.targets.shown
+        if self._reader.is_row(X):
+            return dict(zip(labels, drawn[0].tolist(), strict=True))
+        return as_probability_frame(drawn, labels, X)
+
+    def relabel(self, mapping: Mapping[Any, Any]) -> None:
+        """Rename classes, merge those that get one name, and retire those that map to None.
+
+        A merged class has the sum of its probabilities, and a retired one's is shared out. Nothing
+        else changes. The mapping is applied once: an old label that comes later is a new class.
+        """
+        labels, engine = self._reader.targets, self._engine
+        names = relabelling.renamed(labels, mapping)
+        new, snapshot = relabelling.folded(labels, names), engine.state.snapshot
+        if self._checked_settings.is_exact and {*new.folds.values()} - {None}:
+            self.flush()  # its sums can be added, as if the rows had come with the new labels
+            (new, places), snapshot = relabelling.joined(labels, names), engine.state.snapshot
+            snapshot = snapshot and snapshot.joined(new.outputs, places)
+        self._reader.targets = new
+        engine.relabel(
+            assembly.learner(self._PROBLEM, self._checked_settings, self._reader), snapshot
+        )
+
+    def _answer(self, label: Hashable) -> int | None:
+        return None if label is None else self._reader.targets.place(label)
+
+    def _title(self, answer: int) -> str:
+        return f"P({self._reader.targets.shown[answer]})"
 
     @property
     def _multiclass(self) -> bool:

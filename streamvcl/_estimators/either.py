@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ import torch
 
 from streamvcl._estimators import stored
 from streamvcl._estimators.classifier import ContinualClassifier
+from streamvcl._estimators.explanation import Reason
 from streamvcl._estimators.regressor import ContinualRegressor
 from streamvcl._features.readings import Reading
 from streamvcl._shared import matrices
 from streamvcl._shared.atomic import FilePath
 from streamvcl._shared.matrices import Matrix, Sparse
+from streamvcl._shared.predictive import Doubt
 from streamvcl._shared.rows import Kind, Rows
 from streamvcl._storage import files
 from streamvcl._stream.chunks import Pending
@@ -54,9 +57,15 @@ def flushed(model: Model) -> Model:
     return twin
 
 
-def predictives(model: Model, X: Any) -> Iterator[Any]:
+def predictives(model: Model, X: Any) -> Iterator[tuple[Any, Doubt]]:
     """The distribution of a few rows at a time, from which all answers follow."""
-    return (answer for answer, _ in model._predict(model._reader.read_rows(X), None, False))
+    return model._doubted(model._reader.read_rows(X), None)
+
+
+def reasons(model: Model, X: Any, most: int) -> list[list[Reason]]:
+    """Each row's largest parts in its answer."""
+    explained = model._explainer(None).reasons(model._reader.read_rows(X), None, most)
+    return [each for *_, each in explained]
 
 
 class Seen(NamedTuple):
@@ -77,15 +86,19 @@ def beside_kept(model: Model, X: Any) -> tuple[Seen, Seen, Rows] | None:
         outputs = snapshot.sampled(*snapshot.encoder.read(x, own))
         rows, slots, values = matrices.cells(x)
         timeless = Sparse.of_cells(rows, slots, np.where(is_a_time[slots], np.nan, values), x.shape)
+        predictive = snapshot.likelihood.predictive(outputs, reader.outputs)
         return Seen(
-            snapshot.likelihood.predictive(outputs, reader.outputs).mean(),
+            predictive.selected(partial(reader.targets.select, tasks=None)).mean(),
             snapshot.with_hidden(snapshot.encoder.read(timeless, own)[0])[0],
         )
 
     counts, totals = np.bincount(kept.output), model._engine.learner.totals(snapshot)
     weights = (counts if totals is None else totals)[kept.output] / counts[kept.output]
-    given = reader.to_predict(reader.read_rows(X))
-    return seen(given, None), seen(kept.x, kept), replace(kept, w=weights)
+    given, members = reader.to_predict(reader.read_rows(X)), reader.members(None).T[kept.output]
+    if not (kept := kept[is_shown := members.any(1)]):
+        return None
+    by_class = replace(kept, output=members[is_shown].argmax(1), w=weights[is_shown])
+    return seen(given, None), seen(kept.x, kept), by_class
 
 
 def parts_in_use(model: Model) -> dict[str, Any]:

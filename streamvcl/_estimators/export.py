@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from streamvcl._features.columns import Columns
 from streamvcl._features.encoders.exported import ExportedEncoder
 from streamvcl._features.encoders.features import FeatureEncoder
+from streamvcl._features.reader import Reader
 from streamvcl._shared.copies import HOST
 from streamvcl._shared.devices import without_autocast
 from streamvcl._shared.forecasts import support
@@ -74,7 +74,19 @@ class Tempered(nn.Module):
         return self.factor * logits + self.get_buffer("shift")
 
 
-def mean_module(snapshot: VariationalSnapshot, columns: Columns) -> nn.Module:
+class Relabelled(nn.Module):
+    """Logits by class, once some classes have been merged or retired."""
+
+    def __init__(self, members: np.ndarray) -> None:
+        super().__init__()
+        self.register_buffer("members", torch.tensor(members, device=HOST))
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return logits[:, None].where(self.get_buffer("members"), -torch.inf).logsumexp(2)
+
+
+def mean_module(snapshot: VariationalSnapshot, reader: Reader[Any]) -> nn.Module:
+    columns, targets = reader.columns, reader.targets
     network, mean = snapshot.runtime.network, snapshot.posterior.mean
     module = network.holding(snapshot.buffers).exported(split(mean, snapshot.layout))
     if isinstance(network, Perceptron):
@@ -88,6 +100,9 @@ def mean_module(snapshot: VariationalSnapshot, columns: Columns) -> nn.Module:
     if isinstance(snapshot.likelihood, Categorical) and (own := snapshot.likelihood.temperature):
         shift = as_wide_as(own.shift, snapshot.outputs)
         module.add_module("temperature", Tempered(own.sharpness, shift))
+    if isinstance(network, Perceptron) and targets.output_folds and not targets.heads.tasks:
+        members = reader.members(None)[:, : snapshot.outputs]
+        module.add_module("classes", Relabelled(members[members.any(1)]))
     if isinstance(snapshot.likelihood, QuasiLikelihood):
         module = InUnits(module, snapshot.likelihood)
     return module.eval()

@@ -94,7 +94,7 @@ def _add(whole: Model, part: Model) -> None:
     places = whole._reader.include(part._reader)
     shape = len(whole._reader.columns.slots), whole._reader.targets.outputs
     merged = learner.including(engine.state.snapshot, snapshot, places, shape)
-    engine.adopt(merged, state)
+    engine.adopt(merged, state, whole._reader.columns.slots_of(part._reader.columns))
 
 
 def _identity(model: Any) -> dict[str, Any]:

@@ -14,11 +14,10 @@ from streamvcl._estimators.base import ContinualEstimator, Row
 from streamvcl._features.answers import as_column
 from streamvcl._features.heads import Heads
 from streamvcl._features.numbers import Numbers
+from streamvcl._shared.predictive import WIDEST
 from streamvcl._variational.replay import RecentChunks
 from streamvcl._variational.solvers import PaperSolver, Solver
 from streamvcl.methods import Method
-
-WIDEST = 1e300  # River's Gaussian takes no infinite variance
 
 
 class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
@@ -127,13 +126,13 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
     def predict_one(self, x: Row, with_dist: bool = False, *, task: Hashable = None) -> Any:
         """The expected target, which is 0 until there is one. `with_dist` gives a
         `river.proba.Gaussian` with that mean and the total variance."""
-        ((answer, _),) = self._predict(self._reader.read_row(x), task, is_alone=True)
-        mean = answer.mean().item()
+        table = self._reader.read_row(x)
         if not with_dist:
-            return mean
+            return next(self._predict(table, task, is_alone=True))[0].mean().item()
         from river import proba  # which is slow to import
 
-        variance = min(answer.uncertainty()[0, 0], WIDEST)
+        ((answer, doubt),) = self._doubted(table, task, is_alone=True)
+        mean, variance = answer.mean().item(), min(answer.uncertainty(doubt)[0, 0], WIDEST)
         return proba.Gaussian._from_state(n=1, m=mean, var=variance, ddof=0)  # as River's own do
 
     def predict_dist_one(self, x: Row, *, task: Hashable = None) -> Any:
@@ -143,6 +142,14 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
     def predict_many(self, X: Any, *, task: Any = None) -> Any:
         """A series like `X`. An array gives an array."""
         return as_column(self._mean(self._reader.read_rows(X), task), X)
+
+    def predict_sample(self, X: Any, *, seed: int | None = None, task: Any = None) -> Any:
+        """As `predict_many`, from one network drawn from the posterior. A dict gives a float.
+
+        The draws vary by the epistemic variance, and hold no noise. A `seed` fixes the draw.
+        """
+        drawn = self._sample(X, seed, task)
+        return drawn.item() if self._reader.is_row(X) else as_column(drawn, X)
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, task: Any = None
@@ -155,8 +162,8 @@ class ContinualRegressor(ContinualEstimator[Numbers], base.Regressor):
         if not (isinstance(coverage, numbers.Real) and 0 < float(coverage) < 1):
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}")
         is_alone = self._reader.is_row(X)
-        answers = self._predict(self._reader.read_either(X), task, is_alone)
-        lower, upper = np.concatenate([each.interval(float(coverage)) for each, _ in answers]).T
+        answers = self._doubted(self._reader.read_either(X), task, is_alone)
+        lower, upper = np.concatenate([a.interval(float(coverage), d) for a, d in answers]).T
         if is_alone:
             return lower.item(), upper.item()
         return as_column(lower, X), as_column(upper, X)

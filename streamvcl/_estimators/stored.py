@@ -70,8 +70,10 @@ def restore(model: Any, stored: Document, network: nn.Module | None, **passed: A
         module.restore(weights, read("findings"))
     if frozen and not reader.backbone:
         raise ValueError("the model has no backbone, so backbone must not be passed")
-    learner = assembly.learner(problem, settings, module, reader)
+    learner = assembly.learner(problem, settings, reader)
     state, pending = read("progress", runtime=learner.runtime), read("pending")
+    if stored["format"] < 3 and (kept := getattr(state.snapshot, "held", None)):
+        state = state._replace(extremes=state.extremes.plus(kept.x, learner.kinds))
     pending = Pending([pending] if pending else [])
     options = assembly.options(problem, settings)
     model._engine = Engine(options, learner, state.placed(learner), pending)

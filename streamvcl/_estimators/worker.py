@@ -53,6 +53,9 @@ class Published(NamedTuple):
         snapshot: Snapshot | None = self.predictor.state.snapshot
         return snapshot
 
+    def provisional(self) -> CachedPredictor:
+        return self.predictor
+
     def predict(self, x: Matrix, outputs: int, is_alone: bool) -> Predictive | None:
         return self.predictor.predict(x, outputs, is_alone, self.pending, self.size)
 
@@ -76,10 +79,7 @@ class Worker:
         self._is_busy = False
         self._failure: BaseException | None = None
         self._last_row: Matrix | None = None
-        pending, reader = Pending(engine.pending.blocks), model._reader.frozen()
-        self.published = Published(
-            reader, engine.provisional(), engine.state, pending, pending.size
-        )
+        self.published = self._as_it_is()
 
     # As an engine.
 
@@ -106,6 +106,17 @@ class Worker:
                 self.engine.flush()
             finally:
                 self._publish()
+
+    def relabel(self, learner: Learner, snapshot: Snapshot | None) -> None:
+        """The labels and the outputs are published together."""
+        self.engine.relabel(learner, snapshot)
+        self.published = self._as_it_is()
+
+    def _as_it_is(self) -> Published:
+        """While the queue is empty."""
+        engine, reader = self.engine, self.model._reader.frozen()
+        pending = Pending(engine.pending.blocks)
+        return Published(reader, engine.provisional(), engine.state, pending, pending.size)
 
     # For the callers' threads.
 

@@ -1,6 +1,6 @@
 """Predictions in the container that the rows came in."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -29,6 +29,14 @@ def as_probability_frame(probabilities: np.ndarray, labels: list[Hashable], X: A
             "read alike: use predict_proba with classes_"
         )
     return dataframe.to_native_frame(dict(zip(labels, probabilities.T, strict=True)), like=frame)
+
+
+def as_records(values: np.ndarray, names: list[Hashable], X: Any) -> Any:
+    """Rows by named columns. Dicts give dicts."""
+    if isinstance(X, list | tuple) and all(isinstance(row, Mapping) for row in X):
+        return [dict(zip(names, row, strict=True)) for row in values.tolist()]
+    frame: Any = as_frame(X)
+    return values if frame is None else dataframe.to_native_frame(values, like=frame, columns=names)
 
 
 def as_column(values: np.ndarray, X: Any) -> Any:

@@ -92,14 +92,22 @@ class Columns:
             raise ValueError(
                 f"they learned from arrays with rows of shapes {shapes[0]} and {shapes[1]}"
             )
-        kinds = dict(zip(other.names, other.kinds, strict=True))
-        for name, kind in [*kinds.items()]:
-            if self.kind_of(name) not in (None, kind):  # one began as another type
-                kinds[Part(name, kind.name)] = kinds.pop(name)
+        kinds = self._named_here(other)
         names = [name for name in kinds if name not in self.slots]
         if len(self.slots) + len(names) > MAX_FEATURES:
             raise ValueError(f"together they pass the limit of {MAX_FEATURES:,} features")
         self.add(Changes(names, kinds), self.row_shape or other.row_shape)
+
+    def slots_of(self, other: Self) -> np.ndarray:
+        """Where the features of a model that it includes now are."""
+        return np.array([self.slots[name] for name in self._named_here(other)], np.int64)
+
+    def _named_here(self, other: Self) -> dict[Hashable, Kind]:
+        """A column that began as another type here is a `Part`."""
+        return {
+            name if self.kind_of(name) in (None, kind) else Part(name, kind.name): kind
+            for name, kind in zip(other.names, other.kinds, strict=True)
+        }
 
     def as_presented(self, slots: int) -> tuple[np.ndarray, tuple[int, ...]]:
         """How the first `slots` lie in a user's row: each cell's slot or -1, and the row's shape.

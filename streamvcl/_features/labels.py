@@ -5,9 +5,11 @@ held by spare labels, which no row has had. Only a trained module answers for th
 """
 
 import re
+import reprlib
 import unicodedata
 import warnings
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +22,14 @@ from streamvcl._shared.rows import OutputCapacity
 
 MAX_FRACTIONAL_CLASSES = 100
 USUAL_WHOLE_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Former:
+    """Holds the place of a class that was merged `into` the one at that place, or else retired."""
+
+    number: int
+    into: int | None
 
 
 class Labels:
@@ -40,6 +50,12 @@ class Labels:
         self.spare = spare  # None unless labels are numbered
         self.hidden = hidden  # the outputs that are left out of answers
         self._has_warned = False
+        self.refolded()
+
+    def refolded(self) -> Self:
+        classes = enumerate(self.positions)
+        self.folds = {at: label.into for at, label in classes if isinstance(label, Former)}
+        return self
 
     @property
     def classes(self) -> list[Hashable]:
@@ -48,12 +64,26 @@ class Labels:
     @property
     def shown(self) -> list[Hashable]:
         """The classes that answers have."""
-        hidden = {*self.hidden}
+        hidden = {*self.hidden, *self.folds}
         return [label for label, output in self.positions.items() if output not in hidden]
 
     @property
     def outputs(self) -> int:
         return len(self.heads.positions or self.positions)
+
+    @property
+    def output_folds(self) -> dict[int, int | None]:
+        """With heads, a merged class's new rows simply go to one output."""
+        if not self.heads.tasks:
+            return self.folds
+        retired = {at for at, into in self.folds.items() if into is None}
+        return {output: None for (_, at), output in self.heads.positions.items() if at in retired}
+
+    def place(self, label: Any) -> int:
+        """Among those that are `shown`."""
+        if (label := vectors.read_label(label)) not in (shown := self.shown):
+            raise ValueError(f"the model has no class {label!r}: it has {reprlib.repr(shown)}")
+        return shown.index(label)
 
     def read_one(self, y: Any) -> Hashable:
         return vectors.read_label(y)
@@ -74,7 +104,7 @@ class Labels:
             return self._numbered(values, capacity, self.spare or []), None
         new = [label for label in dict.fromkeys(values) if label not in positions]
         self._check_classes(new, capacity)
-        self._check_spellings(new)
+        self.check_spellings(new)
         if capacity and tasks is None and self.heads.declared < capacity.outputs:
             self._warn_if_trained(capacity, [*positions, *new][0])
         positions = self._with(new) if new else positions
@@ -88,15 +118,25 @@ class Labels:
 
     def include(self, other: Self) -> np.ndarray:
         """Add another model's classes and heads. It returns where each of its outputs now is."""
-        classes, outputs = other.classes, other.heads.outputs
-        if not outputs:
+        places = self.placed(other.classes, other.heads)
+        self.refolded()
+        return places
+
+    def placed(self, classes: list[Hashable], heads: Heads) -> np.ndarray:
+        if not (outputs := heads.outputs):
             return self.encode(classes, None, None)[0]
         return self.encode([classes[i] for _, i in outputs], [t for t, _ in outputs], None)[0]
 
     def select(self, outputs: np.ndarray, tasks: Sequence[Hashable] | None) -> np.ndarray:
         if tasks is not None:
-            return self.heads.select(outputs, tasks, len(self.positions))
-        return np.delete(outputs, self.hidden, -1) if self.hidden else outputs
+            outputs = self.heads.select(outputs, tasks, len(self.positions))
+        if not (self.hidden or self.folds):
+            return outputs
+        outputs = outputs.copy()
+        for at, into in self.folds.items():
+            if into is not None:
+                outputs[..., into] = np.logaddexp(outputs[..., into], outputs[..., at])
+        return np.delete(outputs, [*self.hidden, *self.folds], -1)
 
     def _is_numbered(self, label: Hashable, capacity: OutputCapacity) -> bool:
         """The first label decides, unless some were declared."""
@@ -130,6 +170,7 @@ class Labels:
             free.remove(output)
         self.positions = {label: i for i, label in enumerate(classes)}
         self.spare, self.hidden = [classes[i] for i in free], [] if capacity.are_trained else free
+        self.refolded()
         return np.array([self.positions[label] for label in values], np.int64)
 
     def _warn_if_trained(self, capacity: OutputCapacity, label: Hashable) -> None:
@@ -150,7 +191,7 @@ class Labels:
     def _with(self, new: Sequence[Hashable]) -> dict[Hashable, int]:
         return self.positions | {label: i for i, label in enumerate(new, len(self.positions))}
 
-    def _check_spellings(self, new: Sequence[Hashable]) -> None:
+    def check_spellings(self, new: Sequence[Hashable]) -> None:
         """To join "1" and 1 would answer one of their senders with labels that it never uses."""
         spelled = {spelling(label): label for label in self.positions} if new else {}
         for label in new:

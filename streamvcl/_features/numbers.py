@@ -22,6 +22,10 @@ class Numbers:
     def outputs(self) -> int:
         return len(self.heads.positions) or 1
 
+    @property
+    def output_folds(self) -> dict[int, int | None]:
+        return {}
+
     def read_one(self, y: Any) -> float:
         return vectors.read_number(y)
 

@@ -15,7 +15,7 @@ from streamvcl._features.backbone import Backbone
 from streamvcl._features.columns import Columns
 from streamvcl._features.heads import Heads
 from streamvcl._features.inference import ColumnTypes, Revisions
-from streamvcl._features.parsing import TextEncoder, parsed
+from streamvcl._features.parsing import parsed
 from streamvcl._features.readings import NUMBERS, Reading
 from streamvcl._features.screening import Module, screened
 from streamvcl._features.tables import Table
@@ -50,6 +50,11 @@ class Targets(Protocol):
     @property
     def outputs(self) -> int:
         """How many the targets so far need."""
+
+    @property
+    def output_folds(self) -> dict[int, int | None]:
+        """For each output whose class was merged, the one that now answers for it. None if it was
+        retired."""
 
     def read_one(self, y: Any) -> Any: ...
 
@@ -118,6 +123,12 @@ class Reader(Generic[T]):
     def outputs(self) -> int:
         """That a prediction needs. With heads, one is left blank for a task that is not known."""
         return self.targets.outputs + bool(self.targets.heads.tasks)
+
+    def members(self, task: Hashable) -> np.ndarray:
+        """A task's answers by the outputs, with a mark on those that each is made of."""
+        alone = np.where(np.eye(self.outputs, dtype=bool), 0.0, -np.inf)
+        tasks = None if task is None else [task] * self.outputs
+        return np.isfinite(self.targets.select(alone[None], tasks)[0]).T
 
     def read_row(self, x: Any, to_learn: bool = False) -> Table:
         if self.backbone:
@@ -194,10 +205,11 @@ class Reader(Generic[T]):
     def _parsed(self, table: Table, revisions: Revisions | None) -> Table:
         if self.is_fixed:
             return tables.only_numbers(table, self.columns)
-        encode: TextEncoder = words.hashed
-        if self.backbone:
-            encode = partial(self.backbone.embedded, to_learn=revisions is not None)
+        encode = partial(self.encode_texts, to_learn=revisions is not None)
         return parsed(table, self.types, revisions, self.columns, encode)
+
+    def encode_texts(self, texts: list[str], to_learn: bool = False) -> Matrix:
+        return self.backbone.embedded(texts, to_learn) if self.backbone else words.hashed(texts)
 
     def usable(self, table: Table, rows: np.ndarray) -> np.ndarray:
         """Those of these rows that can be learned."""

@@ -34,8 +34,13 @@ def hashed(texts: Sequence[str]) -> Sparse:
     return Sparse(np.append(0, sizes.cumsum()), columns, values, BUCKETS)
 
 
+def distinct(text: str) -> list[str]:
+    """Its words and signs, each once."""
+    return [*dict.fromkeys(TOKEN.findall(folded(text)))]
+
+
 def _bag(text: str) -> set[int]:
-    return {*chain.from_iterable(map(_buckets, TOKEN.findall(folded(text))))}
+    return {*chain.from_iterable(map(_buckets, distinct(text)))}
 
 
 @lru_cache(2**14)

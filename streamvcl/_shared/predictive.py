@@ -10,7 +10,11 @@ from scipy.special import entr
 from streamvcl._shared import forecasts
 from streamvcl._shared.compiled import compiled
 from streamvcl._shared.forecasts import ALEATORIC, EPISTEMIC, MEAN
-from streamvcl._shared.rows import Rows
+from streamvcl._shared.rows import Rows, as_wide_as
+
+# On a linear model's deviations. The mutual information of two even classes then has its share.
+PROBE_SCALE = 2 * math.sqrt(math.log(2))
+WIDEST = 1e300  # stands for an infinite variance
 
 
 class Uncertainty(NamedTuple):
@@ -24,6 +28,13 @@ class Uncertainty(NamedTuple):
     epistemic: np.ndarray  # what more data could remove
 
 
+class Doubt(NamedTuple):
+    """What the sampled networks leave out of the epistemic uncertainty."""
+
+    widening: float = 1.0  # on their variance, to put it on the scale of the error
+    novelty: np.ndarray = np.zeros(1)  # of each row: 1 where nothing like it has been learned
+
+
 class Predictive(Protocol):
     @classmethod
     def blank(cls, rows: int, outputs: int) -> Self:
@@ -35,8 +46,11 @@ class Predictive(Protocol):
     def mean(self) -> np.ndarray:
         """Each row's probabilities, or its expected number."""
 
-    def uncertainty(self, is_unknown: np.ndarray) -> np.ndarray:
-        """Rows by the parts of `Uncertainty`. Nothing is learned of a task that `is_unknown`."""
+    def uncertainty(self, doubt: Doubt) -> np.ndarray:
+        """Rows by the parts of `Uncertainty`."""
+
+    def sample(self, doubt: Doubt, rng: np.random.Generator) -> np.ndarray:
+        """As `mean`, for one function from the posterior. Any rows draw the same from `rng`."""
 
     def errors(self, rows: Rows, shift: np.ndarray | float = 0.0) -> np.ndarray:
         """1 for each wrong label, once `shift` is added to the logits; or each absolute error."""
@@ -49,31 +63,57 @@ class CategoricalPredictive(NamedTuple):
     """The mean of several softmaxes, one for each sampled network."""
 
     logits: np.ndarray  # samples by rows by outputs, in float64
-    epistemic_share: np.ndarray | None = None  # of each row's entropy, if it is known without them
+    # In place of samples, rows by probes: a linear model's deviations, over those of its noise.
+    probes: np.ndarray | None = None
 
     @classmethod
     def blank(cls, rows: int, outputs: int) -> Self:
         return cls(np.zeros((1, rows, outputs)))
 
     def selected(self, select: Callable[[np.ndarray], np.ndarray]) -> Self:
-        return type(self)(select(self.logits), self.epistemic_share)
+        return type(self)(select(self.logits), self.probes)
 
     def mean(self) -> np.ndarray:
         return _mean_softmax(np.ascontiguousarray(self.logits))
 
-    def uncertainty(self, is_unknown: np.ndarray) -> np.ndarray:
-        if self.epistemic_share is None:  # it is then the mutual information
-            p = softmax(self.logits)
-            total = entr(p.mean(0)).sum(-1)
-            aleatoric = np.minimum(entr(p).sum(-1).mean(0), total)
-            parts = np.stack([total, aleatoric, total - aleatoric], 1)
+    def uncertainty(self, doubt: Doubt) -> np.ndarray:
+        """The epistemic share of the entropy is the mutual information's."""
+        total = entr(self.mean()).sum(-1)
+        if self.probes is None:
+            deviations, variance = self._deviations(doubt)
+            p = softmax(self._moderated(variance) + deviations)
+            noise = entr(p).sum(-1).mean(0) + 1e-300
+            share = np.maximum(1 - noise / (entr(p.mean(0)).sum(-1) + 1e-300), 0)
         else:
-            total = entr(self.mean()).sum(-1)
-            epistemic = total * self.epistemic_share
-            parts = np.stack([total, total - epistemic, epistemic], 1)
-        ignorance = np.maximum(total, math.log(2))  # at least a choice between two labels
-        parts[is_unknown] = np.outer(ignorance[is_unknown], [1, 0, 1])
-        return parts
+            share = 1 - 1 / (1 + np.square(self.probes).sum(1))
+        aleatoric = (1 - doubt.novelty) * (1 - share) * total
+        total = total + doubt.novelty * np.maximum(math.log(2) - total, 0)  # at least two labels
+        return np.stack([total, aleatoric, total - aleatoric], 1)
+
+    def sample(self, doubt: Doubt, rng: np.random.Generator) -> np.ndarray:
+        """A row's novelty is the chance that it gets any label at all."""
+        samples, _, classes = self.logits.shape
+        threshold, guess = rng.random(), rng.permutation(classes) == 0
+        if self.probes is None:
+            deviations, variance = self._deviations(doubt)
+            drawn = np.tensordot(rng.normal(size=samples), deviations, 1) / samples**0.5
+        else:
+            variance = 2 * PROBE_SCALE**2 * np.square(self.probes).sum(1, keepdims=True)
+            drawn = PROBE_SCALE * self.probes @ rng.normal(size=(self.probes.shape[1], classes))
+        p = softmax(self._moderated(variance) + drawn)
+        return np.where(doubt.novelty[:, None] > threshold, guess, p)
+
+    def _deviations(self, doubt: Doubt) -> tuple[np.ndarray, np.ndarray]:
+        """Of the logits, and a column with the variance between the two likeliest classes."""
+        logits = np.nan_to_num(self.logits, neginf=-1e4)  # a class that the task lacks
+        deviations = (logits - (centre := logits.mean(0))) * doubt.widening**0.5
+        rivals = np.take_along_axis(deviations, np.argsort(-centre)[None, :, :2], 2)
+        return deviations, np.square(np.diff(rivals)).mean(0).sum(1, keepdims=True)
+
+    def _moderated(self, variance: np.ndarray) -> np.ndarray:
+        """The logits around which draws average to the `mean`, by the probit approximation."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.mean()) * np.sqrt(1 + math.pi / 8 * variance)
 
     def errors(self, rows: Rows, shift: np.ndarray | float = 0.0) -> np.ndarray:
         return 1.0 * ((self.logits.mean(0) + shift).argmax(1) != rows.output)
@@ -87,32 +127,55 @@ class RealPredictive(NamedTuple):
     """A mean, two variances and the errors' quantiles. Its methods read the first output."""
 
     fields: np.ndarray  # those of `forecasts`, by rows by outputs
+    draws: np.ndarray | None = None  # from the posterior, by rows by outputs, in any units
 
     @classmethod
-    def of(cls, known: list[np.ndarray | None], rows: int, outputs: int) -> Self:
+    def of(cls, known: list[np.ndarray | None], draws: np.ndarray, outputs: int) -> Self:
         """From each output's fields. Of one that is None or left out, nothing is known."""
-        each = [*known, *[None] * (outputs - len(known))]
+        each, rows = [*known, *[None] * (outputs - len(known))], draws.shape[1]
         fields = [forecasts.of(np.zeros(rows), 0, np.inf) if f is None else f for f in each]
-        return cls(np.stack(fields, 2))
+        return cls(np.stack(fields, 2), as_wide_as(draws, outputs))
 
     @classmethod
     def blank(cls, rows: int, outputs: int) -> Self:
-        return cls.of([], rows, outputs)
+        return cls.of([], np.zeros((1, rows, 0)), outputs)
 
     def selected(self, select: Callable[[np.ndarray], np.ndarray]) -> Self:
-        return type(self)(select(self.fields))
+        return type(self)(select(self.fields), None if self.draws is None else select(self.draws))
 
     def mean(self) -> np.ndarray:
         return forecasts.clipped(self.fields[MEAN], self.fields)[:, 0]
 
-    def interval(self, coverage: float) -> np.ndarray:
+    def interval(self, coverage: float, doubt: Doubt) -> np.ndarray:
         """Rows by the lower and the upper end."""
-        return forecasts.interval(self.fields[..., 0], coverage)
+        fields = self.fields[..., 0].copy()
+        fields[EPISTEMIC] += self._variances(doubt)[2]
+        return forecasts.interval(fields, coverage)
 
-    def uncertainty(self, is_unknown: np.ndarray | None = None) -> np.ndarray:
-        """An unknown task's variance is infinite already."""
+    def uncertainty(self, doubt: Doubt) -> np.ndarray:
+        aleatoric, near, far = self._variances(doubt)
+        return np.stack([aleatoric + (near + far), aleatoric, near + far], 1)
+
+    def sample(self, doubt: Doubt, rng: np.random.Generator) -> np.ndarray:
+        assert self.draws is not None
+        (_, near, far), deviations = self._variances(doubt), self.draws[..., 0].astype(float)
+        deviations -= deviations.mean(0)
+        deviations /= np.linalg.norm(deviations, axis=0) + 1e-300
+        drawn = near**0.5 * (rng.normal(size=len(deviations)) @ deviations)
+        drawn += np.minimum(far, WIDEST) ** 0.5 * rng.normal()
+        return forecasts.clipped(self.mean() + drawn, self.fields[..., 0])
+
+    def _variances(self, doubt: Doubt) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The noise's, the weights', and novelty's. The first two have a calibrated sum."""
         aleatoric, epistemic = self.fields[ALEATORIC : EPISTEMIC + 1, :, 0]
-        return np.stack([aleatoric + epistemic, aleatoric, epistemic], 1)
+        is_known = np.isfinite(aleatoric + epistemic)
+        aleatoric, epistemic, novelty = np.where(
+            is_known, np.broadcast_arrays(aleatoric, epistemic, doubt.novelty), 0
+        )
+        total, widened = aleatoric + epistemic, doubt.widening * epistemic
+        factor = total / (aleatoric + widened + 1e-300)
+        far = np.where(is_known, total * novelty / (1 - novelty), np.inf)
+        return factor * aleatoric, factor * widened, far
 
     def errors(self, rows: Rows, shift: np.ndarray | float = 0.0) -> np.ndarray:
         return np.abs(rows.numbers - self.mean())

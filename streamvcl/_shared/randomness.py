@@ -12,6 +12,7 @@ class Purpose(IntEnum):
     UPDATE = 2
     REPLAY = 3
     PREDICTION = 4
+    DECISION = 5
 
 
 def rng_for(seed: int, purpose: Purpose, update: int) -> np.random.Generator:

@@ -25,7 +25,7 @@ from streamvcl._features.encoders.text import TextEncoder
 from streamvcl._features.encoders.times import TimeEncoder
 from streamvcl._features.heads import Heads
 from streamvcl._features.inference import ColumnTypes
-from streamvcl._features.labels import Labels
+from streamvcl._features.labels import Former, Labels
 from streamvcl._features.numbers import Numbers
 from streamvcl._features.reader import Reader
 from streamvcl._features.readings import Reading
@@ -40,6 +40,7 @@ from streamvcl._stream.adapter.classes import ClassStacking, OnlineLogistic
 from streamvcl._stream.adapter.numbers import NumberStacking, RecursiveStacking
 from streamvcl._stream.drift.concepts import DriftState, PooledModel, WarningPeriod
 from streamvcl._stream.drift.detector import DriftDetector, Moments
+from streamvcl._stream.extremes import Extremes
 from streamvcl._stream.state import History, State
 from streamvcl._variational.discriminant import ClassStatistics
 from streamvcl._variational.evidence import LearnedPrior
@@ -105,6 +106,7 @@ RECORDS = {
     ),
     "attendance": _record(Attendance, "regulars rows"),
     "labels": _record(Labels, "classes heads spare hidden"),
+    "former-class": _record(Former, "number into"),
     "numbers": _record(Numbers, "heads"),
     "heads": _record(Heads, "declared outputs"),
     "rows": _record(Rows, "x w numbers counted", output="y"),
@@ -128,8 +130,12 @@ RECORDS = {
     "tally": _record(FrequencySketch, "slots levels counts"),
     # The stream so far.
     "progress": _record(
-        State, "short_term examined failures weight history", snapshot="known", drift="concepts"
+        State,
+        "short_term examined failures weight history extremes",
+        snapshot="known",
+        drift="concepts",
     ),
+    "extremes": _record(Extremes, "values counts"),
     "history": _record(History, "rows updates concept_changes failed_updates tests"),
     # The short-term adapter.
     "short-term": _record(AdapterState, "delay filters", stacking="mix", recent_rows="voters"),

@@ -50,6 +50,18 @@ class Engine:
         return self.provisional().state.snapshot
 
     def add(self, rows: Rows) -> None:
+        if not ((learner := self.learner.adaptive) and learner.folds):
+            return self._add(rows)
+        try:
+            while rows:  # by the snapshot that each would have met alone
+                room = max(self._next_stop - self.pending.size, 1)
+                some, rows = learner.assigned(self.state.snapshot, rows[:room]), rows[room:]
+                self._add(Rows.join([some]))
+        finally:
+            if rows:
+                self.pending.add(rows)
+
+    def _add(self, rows: Rows) -> None:
         self.pending.add(rows)
         if self.pending.size >= self._next_stop:
             pending = self.pending
@@ -66,11 +78,18 @@ class Engine:
             self._advance(self.pending.size)
         self._commit(self.state._replace(short_term=self.state.short_term.cleared()), self.pending)
 
-    def adopt(self, snapshot: Snapshot, other: State) -> None:
-        """Go on from a snapshot that also has the `other`'s rows. No row may be pending."""
+    def adopt(self, snapshot: Snapshot, other: State, slots: np.ndarray) -> None:
+        """Go on from a snapshot that also has the `other`'s rows, whose features have these
+        `slots`. No row may be pending."""
         history = self.state.history.plus(rows=other.history.rows, updates=other.history.updates)
-        weight = self.state.weight + other.weight
-        self._commit(State(snapshot, weight=weight, history=history), self.pending)
+        weight, extremes = self.state.weight + other.weight, self.state.extremes
+        extremes = extremes.including(other.extremes, slots)
+        state = State(snapshot, weight=weight, history=history, extremes=extremes)
+        self._commit(state, self.pending)
+
+    def relabel(self, learner: Learner, snapshot: Snapshot | None) -> None:
+        self.learner = learner
+        self._commit(self.state._replace(snapshot=snapshot), self.pending)
 
     def predict(self, x: Matrix, outputs: int, is_alone: bool) -> Predictive | None:
         return self.provisional().predict(x, outputs, is_alone, self.pending, self.pending.size)

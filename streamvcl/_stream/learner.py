@@ -1,13 +1,13 @@
 """What the stream needs from a learner. The variational and the analytic one both give it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.predictive import Predictive
-from streamvcl._shared.rows import Rows
+from streamvcl._shared.rows import Kind, Rows
 
 
 class Snapshot(Protocol):
@@ -24,6 +24,10 @@ class Snapshot(Protocol):
 
     def discounted(self, share: float) -> Self:
         """As if only `share` of the past rows had been seen."""
+
+    @property
+    def widening(self) -> float:
+        """The factor that puts its predictions' epistemic variance on the scale of the error."""
 
     @property
     def features(self) -> int: ...
@@ -66,6 +70,10 @@ class Learner(Protocol):
         """Each output's task, if there are tasks."""
 
     @property
+    def kinds(self) -> Sequence[Kind]:
+        """Of each feature."""
+
+    @property
     def seed(self) -> int: ...
 
     @property
@@ -79,6 +87,13 @@ class Learner(Protocol):
 
 class AdaptiveLearner(Learner, Protocol):
     """Its snapshots have a network and kept rows, which `drift` and `adapter` read."""
+
+    @property
+    def folds(self) -> Mapping[int, int | None]:
+        """The outputs whose classes were merged or retired."""
+
+    def assigned(self, snapshot: Any, rows: Rows) -> Rows:
+        """With each row of a merged class at one of that class's outputs."""
 
     def sharing(self, rows: int) -> Learner:
         """One that leaves `rows` of the replay budget to the model pool."""

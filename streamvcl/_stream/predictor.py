@@ -3,7 +3,7 @@
 import threading
 
 from streamvcl._shared.matrices import Matrix
-from streamvcl._shared.predictive import Predictive
+from streamvcl._shared.predictive import Doubt, Predictive
 from streamvcl._stream.adapter.base import FOLLOWED_ROWS, Adapter
 from streamvcl._stream.chunks import Pending
 from streamvcl._stream.learner import Learner
@@ -36,6 +36,10 @@ class CachedPredictor:
                 return self._adapted(x, outputs, pending, count)
         answer: Predictive = snapshot.predict(x, outputs)
         return answer
+
+    def doubt(self, x: Matrix) -> Doubt:
+        snapshot = self.state.snapshot
+        return Doubt(snapshot.widening if snapshot else 1.0, self.state.extremes.novelty(x))
 
     def _adapted(self, x: Matrix, outputs: int, pending: Pending, count: int) -> Predictive:
         """The adapter catches up when a prediction needs it, so that learning never pays for it."""

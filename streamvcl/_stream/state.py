@@ -6,6 +6,7 @@ from streamvcl._shared.rows import Rows
 from streamvcl._stream.adapter.base import AdapterState
 from streamvcl._stream.chunks import Pending
 from streamvcl._stream.drift.concepts import DriftState
+from streamvcl._stream.extremes import Extremes
 from streamvcl._stream.learner import Learner, Snapshot
 
 LOOK = 128  # pending rows are examined this many at a time, and may end the chunk early
@@ -59,6 +60,7 @@ class State(NamedTuple):
     failures: int = 0
     weight: float = 0.0  # of all the rows learned
     history: History = History()
+    extremes: Extremes = Extremes()
 
     @property
     def next_look(self) -> int:
@@ -96,6 +98,7 @@ class State(NamedTuple):
             drift,
             weight=self.weight + float(chunk.w.sum()),
             history=self.history.plus(rows=len(chunk), updates=1).tested(len(chunk), miss),
+            extremes=self.extremes.plus(chunk.x, learner.kinds),
         )
 
     def ahead(self, pending: Pending, count: int, learner: Learner, options: Options) -> Self:

@@ -1,6 +1,6 @@
 """How one more chunk turns a snapshot into the next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,7 +11,7 @@ from streamvcl._shared.devices import moved
 from streamvcl._shared.layout import Layout, padded, size, split
 from streamvcl._shared.matrices import Matrix
 from streamvcl._shared.randomness import Purpose, rng_for
-from streamvcl._shared.rows import NO_ROWS, Kind, Rows
+from streamvcl._shared.rows import NO_ROWS, Kind, Rows, as_wide_as
 from streamvcl._variational import diagnostics
 from streamvcl._variational.batches import resampled
 from streamvcl._variational.encoder import Encoder
@@ -41,6 +41,7 @@ class VariationalLearner:
     encoder: Encoder  # likewise
     heads: Sequence[int]  # each output's task, if there are tasks; the reader appends to it
     kinds: Sequence[Kind]  # of each feature, likewise
+    folds: Mapping[int, int | None]  # merged outputs to the one that new rows name; None if retired
     composition: Composition
     solver: Solver | PaperSolver
     replay: Policy | None
@@ -69,7 +70,23 @@ class VariationalLearner:
         ):
             room = self.replay._room(new.buffer)
             new = replace(new, statistics=tracked(last, new, plan.rows, room, rng))
-        return replace(new, likelihood=new.likelihood.calibrated(chunk, kept, new.tested))
+        new = replace(new, likelihood=new.likelihood.calibrated(chunk, kept, new.tested))
+        retired = [output for output, into in self.folds.items() if into is None]
+        return replace(new, buffer=new.buffer.without(retired)) if retired and new.buffer else new
+
+    def assigned(self, snapshot: VariationalSnapshot | None, rows: Rows) -> Rows:
+        """A merged class keeps its outputs as subclasses, and each row goes to its likeliest.
+
+        So the stream looks as it did, and nothing has to be learned again.
+        """
+        merged = {output: into for output, into in self.folds.items() if into is not None}
+        if not (snapshot and (is_merged := np.isin(rows.output, [*merged.values()])).any()):
+            return rows
+        own, output = rows[is_merged], rows.output.copy()
+        logits = as_wide_as(snapshot.at_mean(own.x), max(snapshot.outputs, max(merged) + 1))
+        classes = np.array([merged.get(at, at) for at in range(logits.shape[1])])
+        output[is_merged] = np.where(classes == own.output[:, None], logits, -np.inf).argmax(1)
+        return replace(rows, output=output)
 
     def _next(
         self, last: VariationalSnapshot, chunk: Rows, t: int, rng: np.random.Generator
@@ -189,7 +206,8 @@ class VariationalLearner:
 
     @property
     def runtime(self) -> Runtime:
-        return Runtime(self.network, self.composition.family, self.samples, self.seed)
+        tau = self.composition.penalty.weight or 1.0
+        return Runtime(self.network, self.composition.family, self.samples, self.seed, tau)
 
     def placed(self, snapshot: VariationalSnapshot) -> VariationalSnapshot:
         return snapshot.to(self.device_for(size(snapshot.layout)))

@@ -46,6 +46,10 @@ class ReplayBuffer(NamedTuple):
         rows = self.rows[part]
         return type(self)(rows, self.groups[part], self.keys[part], self.totals) if rows else None
 
+    def without(self, groups: Sequence[int]) -> Self | None:
+        totals = np.where(np.isin(np.arange(len(self.totals)), groups), 0, self.totals)
+        return self._replace(totals=totals).only(~np.isin(self.groups, groups))
+
     def weighted(self) -> Rows:
         """Each with the weight of the rows that it stands for."""
         return replace(self.rows, w=_share(self, self.totals).astype(np.float32))

@@ -38,6 +38,7 @@ class Runtime(NamedTuple):
     family: Family
     samples: int | None
     seed: int
+    tau: float  # which tempers the posterior, unless the snapshot has learned its own
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,14 @@ class VariationalSnapshot:
 
     def plug_in(self, rows: Rows, outputs: int) -> Predictive:
         return self.likelihood.plug_in(self.at_mean(rows.x), rows, outputs)
+
+    @property
+    def widening(self) -> float:
+        """Tempering narrows the posterior by tau. And its layers are independent, so each adds a
+        whole variance, though they fit one function."""
+        tau = self.prior.tau if self.prior else self.runtime.tau
+        layers = sum(block.is_layer and not block.is_sparse for block in self.layout)
+        return 1 / (tau * max(layers, 1) * self.likelihood.epistemic_scale)
 
     def unseen(self, x: Matrix) -> list[int]:
         return self.encoder.unseen(x)
@@ -175,7 +184,7 @@ class VariationalSnapshot:
 
     def _draw(self, samples: int) -> Ensemble:
         """A sparse first layer stays at its mean: its copies would cost as much as the update."""
-        network, family, _, seed = self.runtime
+        network, family, _, seed, _ = self.runtime
         (mean, curvature), (layout, bases) = self.posterior, self.eigenbasis
         rng = rng_for(seed, Purpose.PREDICTION, self.updates)
         network_seed = int(rng.integers(2**63))

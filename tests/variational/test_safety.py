@@ -174,7 +174,8 @@ def test_memory_usage_counts_the_tensors():
     model = ContinualClassifier((1000,), "vcl", chunk_size=1000)
     model.learn_many(np.ones((4, 999)), [0, 1, 0, 1])
     model.flush()
-    assert model._raw_memory_usage == pytest.approx(2 * 4 * 1000 * 1000, rel=0.02)
+    weights, extremes = 2 * 4 * 1000 * 1000, 16 * 8 * 999
+    assert model._raw_memory_usage == pytest.approx(weights + extremes, rel=0.02)
 
 
 @pytest.mark.learns

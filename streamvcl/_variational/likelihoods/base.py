@@ -76,6 +76,10 @@ class Likelihood(Protocol):
 
     # For predictions.
 
+    @property
+    def epistemic_scale(self) -> float:
+        """The factor that its `predictive` has on the networks' variance."""
+
     def predictive(self, outputs: Outputs, count: int) -> Predictive:
         """For `count` outputs, of which those that it lacks are blank."""
 

@@ -58,6 +58,10 @@ class Categorical(NamedTuple):
         return self.heads is not None
 
     @property
+    def epistemic_scale(self) -> float:
+        return 1.0
+
+    @property
     def surprise(self) -> float:
         return 0.0
 

@@ -12,7 +12,7 @@ from streamvcl._variational.likelihoods.calibrator import WINDOW, Calibrator, wi
 from streamvcl._variational.likelihoods.dispersion import Dispersion
 from streamvcl._variational.likelihoods.link import YOUTH, Link, are_alike
 
-EPISTEMIC_SCALE = 4.0  # on the networks' variance, which tempering makes too small
+EPISTEMIC_SCALE = 4.0  # the weight of the networks' variance in an interval
 
 
 class Head(NamedTuple):

@@ -18,7 +18,7 @@ from streamvcl._shared.randomness import normal
 from streamvcl._shared.rows import LIGHT, Rows
 from streamvcl._variational.likelihoods.base import Kept, Outputs
 from streamvcl._variational.likelihoods.dispersion import LEAST_NOISE
-from streamvcl._variational.likelihoods.head import Head
+from streamvcl._variational.likelihoods.head import EPISTEMIC_SCALE, Head
 from streamvcl._variational.likelihoods.link import FARTHEST, IDENTITY, YOUTH, Link
 
 TOLERANCE = 1.5  # deviations, within which a forecast counts as right
@@ -37,6 +37,10 @@ class QuasiLikelihood:
     @property
     def has_heads(self) -> bool:
         return self.outputs > 1
+
+    @property
+    def epistemic_scale(self) -> float:
+        return EPISTEMIC_SCALE
 
     def covering(self, y: np.ndarray, heads: Sequence[int] = ()) -> Self:
         new = (Head(Link(1.0 if self.is_linked else IDENTITY)),)
@@ -103,7 +107,7 @@ class QuasiLikelihood:
             head.forecast(outputs.sampled[..., at], features) if head.link.rows else None
             for at, head in enumerate(self.heads)
         ]
-        return RealPredictive.of(known, len(features), count)
+        return RealPredictive.of(known, outputs.sampled, count)
 
     def plug_in(self, outputs: np.ndarray, rows: Rows, count: int) -> RealPredictive:
         """With the fit's noise, since the intervals' may have grown used to rows that surprise."""

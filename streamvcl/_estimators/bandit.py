@@ -1,0 +1,109 @@
+"""A River bandit policy around either estimator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from river import bandit
+
+from streamvcl._estimators.base import ContinualEstimator
+from streamvcl._estimators.pipelines import OURS, is_ours
+from streamvcl._features import vectors
+from streamvcl._features.labels import Labels
+from streamvcl._shared.errors import InputError, Remedy
+from streamvcl._shared.randomness import Purpose, rng_for
+from streamvcl._stream.neural_linear import NeuralLinear
+from streamvcl._variational.replay import Reservoir
+
+RESHAPING = 0.5  # of the posterior's deviation (Chapelle and Li, 2011)
+
+
+class ThompsonSampling(bandit.base.ContextualPolicy):
+    """A contextual bandit policy, which pulls the arm whose drawn reward is highest.
+
+    Contexts come raw, and arms may come and go. The model learns each arm as a task. A Bayesian
+    linear regression on its last hidden layer takes in each reward at once, and gives the draws.
+
+    Parameters
+    ----------
+    model
+        A `ContinualClassifier` for rewards of 0 or 1, or a `ContinualRegressor` for any. It learns
+        in place, and may have learned a log before, with the arms as `task`.
+    seed
+        Fixes the draws. By default they follow the model's seed.
+
+    Examples
+    --------
+    >>> from streamvcl import ContinualClassifier, ThompsonSampling
+
+    >>> policy = ThompsonSampling(ContinualClassifier(seed=0))
+    >>> for weather, wanted in [("hot", "ice"), ("cold", "tea")] * 50:
+    ...     arm = policy.pull(["ice", "tea"], context={"weather": weather})
+    ...     policy.update(arm, {"weather": weather}, arm == wanted)
+    >>> policy.pull(["ice", "tea"], context={"weather": "cold"})
+    'tea'
+
+    """
+
+    def __init__(self, model: ContinualEstimator[Any], seed: int | None = None) -> None:
+        super().__init__()
+        if not is_ours(model):
+            raise TypeError(
+                f"ThompsonSampling needs a {OURS}, not {type(model).__name__}. They take raw "
+                "contexts, with no pipeline"
+            )
+        if not isinstance(getattr(model._engine.learner, "replay", None), Reservoir):
+            raise ValueError(
+                "ThompsonSampling fits each arm on the model's reservoir, and this model has none: "
+                "leave method and replay at their defaults"
+            )
+        if model._reader.has_rows and not model._reader.targets.heads.tasks:
+            raise ValueError(
+                "the model has learned rows without an arm: pass a new one, or teach it a log with "
+                "model.learn_many(contexts, rewards, task=arms)"
+            )
+        self.model, self.seed = model, seed
+        self._rng = rng_for(
+            model._checked_settings.seed if seed is None else seed, Purpose.DECISION, 0
+        )
+        self._posterior: NeuralLinear | None = None
+        self._outputs = np.zeros(0, np.int64), np.zeros(0)
+
+    def _pull(self, arm_ids: Sequence[Any], context: dict[Any, Any] | None = None) -> Any:
+        if not (arm_ids := list(arm_ids)):
+            raise ValueError("there must be at least one arm to pull")
+        reader, (state, pending) = self.model._reader, self.model._engine.progress
+        x, known = reader.to_predict(reader.read_row(context or {})), reader.targets.heads.tasks
+        outputs = self._described_outputs()
+        if self._posterior is None or self._posterior.snapshot is not state.snapshot:
+            self._posterior = NeuralLinear(state.snapshot, *outputs)
+        asked = np.array([known.get(arm, -1) for arm in arm_ids])
+        means, deviations = self._posterior.forecast(x, asked, pending, *outputs)
+        # Draws are optimistic: one below the mean would only pass over an arm that seems good.
+        draws = means + RESHAPING * deviations * np.abs(self._rng.standard_normal(len(asked)))
+        return arm_ids[draws.argmax()]
+
+    def update(self, arm_id: Any, context: dict[Any, Any] | None, reward: Any) -> None:
+        """Learn the reward of an arm in a context. Rewards may come late, and in any order."""
+        reward = vectors.read_number(reward)
+        if isinstance(self.model._reader.targets, Labels):
+            if not reward.is_integer():
+                problem = (
+                    f"a classifier's rewards must be whole numbers, such as 0 or 1, not {reward}"
+                )
+                raise InputError(problem, Remedy.REGRESSOR, value=reward)
+            reward = int(reward)
+        self.model.learn_one(context or {}, reward, task=vectors.read_label(arm_id, "arm"))
+        super().update(arm_id, context, reward)
+
+    def _described_outputs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The arm of each of the network's outputs, and the reward that it stands for."""
+        targets = self.model._reader.targets
+        if len(self._outputs[0]) < len(arms := targets.heads.of_outputs):
+            classes = targets.classes if isinstance(targets, Labels) else [0]
+            rewards = np.array([*map(vectors.read_number, classes)])
+            self._outputs = np.array(arms), rewards[[at for _, at in targets.heads.outputs]]
+        return self._outputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_posterior": None}
