@@ -34,7 +34,7 @@ def main(rows=1498):
     X, y = next(stream.iter_test_sets())
     criteria = {
         "at random": lambda model, x: rng.random(),
-        "when unsure": lambda model, x: model.predict_uncertainty(x).total,
+        "when unsure": lambda model, x: model.predict_uncertainty(x).epistemic,
     }
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     asking, abstaining = figure.subplots(1, 2)

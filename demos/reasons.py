@@ -31,7 +31,7 @@ def payments(count, rng):
 def main(rows=8000):
     rng, model = np.random.default_rng(0), ContinualClassifier(text=["note"], seed=0)
     model.learn_many(*zip(*payments(rows, rng), strict=True))
-    new = [x for x, _ in payments(50, rng)]
+    new = [x for x, _ in payments(300, rng)]
     worst = max(new, key=lambda x: model.predict_proba_one(x)["fraud"])
     print(model.debug_one(worst, label="fraud"))
 

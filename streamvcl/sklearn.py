@@ -86,10 +86,12 @@ class _Estimator(BaseEstimator):
 
     def _checked(self, X: Any, is_first: bool = False) -> Any:
         """A frame is left raw, so that its columns keep their names and types."""
-        if is_frame := nw.dependencies.is_into_dataframe(X):
+        if nw.dependencies.is_into_dataframe(X):
             validate_data(self, X, reset=is_first, skip_check_array=True)
-        if is_frame and hasattr(self, "feature_names_in_"):
-            return X
+            if hasattr(self, "feature_names_in_"):
+                return X
+            if nw.dependencies.is_pandas_dataframe(X):  # whose columns now go by position
+                return X.set_axis(range(X.shape[1]), axis=1)
         rules = {"ensure_all_finite": "allow-nan", "accept_sparse": "csr", "allow_nd": True}
         X = validate_data(self, X, reset=is_first, dtype=None, **rules)
         if hasattr(self, "feature_names_in_"):  # scikit-learn has warned that they are missing

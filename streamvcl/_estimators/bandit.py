@@ -85,7 +85,10 @@ class ThompsonSampling(bandit.base.ContextualPolicy):
 
     def update(self, arm_id: Any, context: dict[Any, Any] | None, reward: Any) -> None:
         """Learn the reward of an arm in a context. Rewards may come late, and in any order."""
-        reward = vectors.read_number(reward)
+        try:
+            reward = vectors.read_number(reward)
+        except ValueError:
+            raise ValueError(f"a reward must be a finite number, not {reward!r}") from None
         if isinstance(self.model._reader.targets, Labels):
             if not reward.is_integer():
                 problem = (

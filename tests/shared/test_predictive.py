@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from streamvcl._shared import forecasts
-from streamvcl._shared.predictive import CategoricalPredictive, RealPredictive
+from streamvcl._shared.predictive import CategoricalPredictive, Doubt, RealPredictive
 from streamvcl._shared.rows import Rows
 
 LOG_2 = math.log(2)
-KNOWN = np.zeros(2, bool)
+KNOWN = Doubt()
 # Two networks are sure of different labels for the first row, and unsure of the second.
 TWO_NETWORKS = CategoricalPredictive(np.array([[[0, -np.inf], [0, 0]], [[-np.inf, 0], [0, 0]]]))
 
@@ -26,13 +26,14 @@ def test_networks_that_disagree_are_epistemic_and_those_that_are_unsure_aleatori
     )
 
 
-def test_a_known_epistemic_share_splits_the_entropy():
-    parts = CategoricalPredictive(np.zeros((1, 2, 2)), np.array([0.25, 0])).uncertainty(KNOWN)
+def test_a_linear_models_variance_splits_the_entropy():
+    probes = np.array([[1 / 3] * 3, [0] * 3])
+    parts = CategoricalPredictive(np.zeros((1, 2, 2)), probes).uncertainty(KNOWN)
     assert parts == pytest.approx(LOG_2 * np.array([[1, 0.75, 0.25], [1, 1, 0]]))
 
 
 def test_of_an_unknown_task_all_is_epistemic():
-    parts = CategoricalPredictive.blank(2, 1).uncertainty(np.array([True, False]))
+    parts = CategoricalPredictive.blank(2, 1).uncertainty(Doubt(novelty=np.array([1, 0])))
     assert parts == pytest.approx(LOG_2 * np.array([[1, 0, 1], [0, 0, 0]]))
 
 
@@ -44,13 +45,16 @@ def test_a_labels_error_and_surprise():
 
 
 def test_a_numbers_interval_error_and_surprise():
-    answer = RealPredictive.of([forecasts.of(np.array([10.0]), 9, 16)], 1, 1)
-    assert answer.uncertainty().tolist() == [[25, 9, 16]]
+    answer = RealPredictive.of([forecasts.of(np.array([10.0]), 9, 16)], np.zeros((1, 1, 1)), 1)
+    assert answer.uncertainty(KNOWN).tolist() == [[25, 9, 16]]
+    assert answer.uncertainty(Doubt(1 / 16, np.array([0.5]))).tolist() == [[50, 22.5, 27.5]]
     for coverage, score in ((0.5, 0.6745), (0.9, 1.6449), (0.999, 3.2905)):
-        assert answer.interval(coverage)[0] == pytest.approx([10 - 5 * score, 10 + 5 * score], 1e-3)
+        assert answer.interval(coverage, KNOWN)[0] == pytest.approx(
+            [10 - 5 * score, 10 + 5 * score], 1e-3
+        )
     given = rows([0], np.array([4.0]))
     assert (answer.errors(given), answer.surprises(given)) == (6, 1.5)
 
 
 def test_nothing_is_known_of_a_blank_number():
-    assert RealPredictive.blank(1, 1).interval(0.9).tolist() == [[-np.inf, np.inf]]
+    assert RealPredictive.blank(1, 1).interval(0.9, KNOWN).tolist() == [[-np.inf, np.inf]]
