@@ -6,6 +6,7 @@ python demos/measure/bandits.py DATA [--validation]
 import random
 import sys
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -104,6 +105,7 @@ def measure(name, data, seed):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "feature ")  # levels that the first rounds have not had
     data, seeds = Path(sys.argv[1]), range(10, 13) if "--validation" in sys.argv else range(3)
     measure("digits", data, 99)  # which compiles
     print(f"{'regret':8}{'Thompson':>10}{'LinUCB':>10}{'greedy':>10}{'5% random':>10}  cost ratio")

@@ -71,14 +71,6 @@ def absurd(data, seed):
     return figures
 
 
-def rare(seed):
-    """The mean probability over the true rate, which is a quarter of a percent."""
-    X = (rng := np.random.default_rng(seed)).normal(size=(40_000, 10))
-    p, model = expit(1.5 * X[:, 0] - X[:, 1] - 7.6), ContinualClassifier(classes=[0, 1], seed=seed)
-    model.learn_many(X[:20_000], rng.binomial(1, p[:20_000]))
-    return model.predict_proba(X[20_000:])[:, 1].mean() / p.mean()
-
-
 if __name__ == "__main__":
     torch.set_num_threads(1)
     print("epistemic over the error, after", CHECKS, "rows: geometric mean (least, greatest)")
@@ -93,4 +85,3 @@ if __name__ == "__main__":
     runs = [absurd(Path(sys.argv[1]), seed) for seed in SEEDS]
     for name in runs[0]:
         print(f"AUROC for {name:48}{np.mean([run[name] for run in runs]):.3f}")
-    print("mean probability over a rate of 0.25%:", *(f"{rare(seed):.2f}" for seed in SEEDS))

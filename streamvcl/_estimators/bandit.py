@@ -15,7 +15,7 @@ from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._stream.neural_linear import NeuralLinear
 from streamvcl._variational.replay import Reservoir
 
-RESHAPING = 0.5  # of the posterior's deviation (Chapelle and Li, 2011)
+RESHAPING = 0.5  # of the posterior's deviation, since the noise is overrated
 
 
 class ThompsonSampling(bandit.base.ContextualPolicy):

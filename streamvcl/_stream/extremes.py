@@ -1,8 +1,7 @@
 """The range of each feature so far, to tell a value that lies far outside it.
 
-A ReLU network grows surer as it leaves its data (Hein et al., 2019), and so do the networks that
-are drawn around it. As in linear regression, such a row's variance should instead grow with the
-square of its distance.
+A ReLU network grows surer as it leaves its data, and so do the networks that are drawn around it.
+As in linear regression, such a row's variance should instead grow with the square of its distance.
 """
 
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ DEPTH = 8  # ranges, one inside the other. So many like rows make a value famili
 ROWS_PER_RANGE = 16
 MARGIN = 0.5  # of a range's width, within which a new record is usual
 MANY = 64  # features, such as pixels, among which one that has hardly varied is judged as the rest
-FARTHEST = 1e3  # margins
+FARTHEST = 10.0  # margins. Beyond that, a value is likelier a glitch than a larger cause
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def test_a_pixel_that_has_hardly_varied_is_judged_as_the_others():
     model.learn_many(X, X[:, 1] > 0.5)
     X[0, 0], X[1, 0] = 1, 100
     novelty = model._engine.predictor.doubt(X[:2]).novelty
-    assert novelty[0] < 0.6 < 0.99 < novelty[1]
+    assert novelty[0] < 0.6 < 0.98 < novelty[1]
 
 
 def test_the_ranges_are_stored_and_merged():
