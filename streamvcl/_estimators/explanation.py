@@ -1,5 +1,6 @@
 """Why a row got its answer, in the user's own columns and words."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, cached_property, partial
@@ -116,10 +117,15 @@ class Explainer:
     def printed(self, row: Table, answer: int | None, title: Callable[[int], str]) -> str:
         """From its base down to its answer."""
         answer, base, total, reasons = next(self.reasons(row, answer, MOST_LINES))
-        lines = [(str(name), value, f"{part:+.4g}") for name, value, part in reasons]
         if others := len(self.columns) - len(reasons):
-            lines.append((f"{others:,} more", "", f"{total - sum(r.part for r in reasons):+.4g}"))
-        lines = [("base", "", f"{base:.4g}"), *lines, (title(answer), "", f"{base + total:.4g}")]
+            reasons.append(Reason(f"{others:,} more", "", total - sum(r.part for r in reasons)))
+        largest = max(abs(base), *(abs(each.part) for each in reasons), 1e-12)
+        digits = max(2 - math.floor(math.log10(largest)), 0)
+        lines = [
+            ("base", "", f"{base:,.{digits}f}"),
+            *((str(name), value, f"{part:+,.{digits}f}") for name, value, part in reasons),
+            (title(answer), "", f"{base + total:,.{digits}f}"),
+        ]
         table = print_table(["Column", "Value", "Part"], [*zip(*lines, strict=True)])
         return "\n".join(line.rstrip() for line in table.splitlines())
 

@@ -72,7 +72,7 @@ def test_the_table_names_the_word(model):
     lines = model.debug_one(row, **label).splitlines()
     assert lines[2].split()[:2] in (["note", "'stolen',"], ["note", "'stolen'"])
     parts = model.explain(row, **label)
-    assert float(lines[-1].split()[-1]) == pytest.approx(sum(parts.values()), 1e-3)
+    assert float(lines[-1].split()[-1]) == pytest.approx(sum(parts.values()), abs=0.01)
 
 
 @either
