@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import ESTIMATORS, fingerprint, small, trained
+from helpers import ESTIMATORS, dicts, fingerprint, small, trained
 from river import bandit, preprocessing
 
 from streamvcl import ContinualClassifier, ContinualRegressor, RecentChunks, ThompsonSampling
@@ -24,7 +24,6 @@ def play(policy, rounds, arms="ab", best=lambda x: "ab"[x["u"] > 0], seed=0, pai
     return hits
 
 
-@pytest.mark.learns
 @either
 def test_it_learns_what_no_line_separates(estimator):
     policy = ThompsonSampling(estimator(seed=0))
@@ -65,6 +64,18 @@ def test_the_rewards_unit_and_offset_do_not_matter():
     for paid in (lambda r: 1e9 + 3 * r, lambda r: -1e-6 * (2 - r)):
         hits = play(ThompsonSampling(ContinualRegressor(seed=0)), 300, paid=paid)
         assert np.mean(hits[-150:]) > 0.85
+
+
+@pytest.mark.learns
+def test_the_network_stands_in_for_the_rows_that_are_not_kept():
+    rng, model = np.random.default_rng(0), ContinualRegressor(replay=100, seed=0)
+    X, arms = rng.normal(size=(4000, 4)), rng.integers(2, size=4000)
+    model.learn_many(X, rng.normal(arms * X[:, 0]), task=arms)
+    policy, new = ThompsonSampling(model), X[:300]
+    pulled = [policy.pull([0, 1], context=x) for x in dicts(new)]
+    greedy = model.predict_many(new, task=1) > model.predict_many(new, task=0)
+    best = new[:, 0] > 0
+    assert np.mean(pulled == best) > np.mean(greedy == best) - 0.05 > 0.7
 
 
 def test_rows_that_are_followed_give_the_posterior_of_rows_that_are_kept():

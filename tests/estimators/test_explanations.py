@@ -93,6 +93,26 @@ def test_deep_shap_needs_no_correction_for_one_network(estimator, network):
     assert parts.sum(1) == pytest.approx(values[2:] - values[:2] @ [0.25, 0.75], abs=1e-4)
 
 
+def test_the_base_is_the_streams_and_not_the_balanced_reservoirs():
+    X, model = blobs(2000)[0], ContinualClassifier(replay=200, seed=0)
+    model.learn_many(X, y := X[:, 0] > np.quantile(X[:, 0], 0.9))
+    assert model.explain(X[:1], label=True)[0, -1] == pytest.approx(y.mean(), abs=0.04)
+
+
+@pytest.mark.learns
+def test_kept_rows_are_explained_without_their_own_targets():
+    """With them, a level of two rows would seem known, and its own target would be its effect."""
+    rng, model = np.random.default_rng(0), ContinualRegressor(seed=0)
+    shops = rng.permutation(np.r_[np.arange(1000) % 20, 20 + np.arange(1000) // 2])
+    y = np.where(shops < 20, shops % 2 - 0.5, rng.normal(0, 1, 2000))
+    model.learn_many([{"shop": f"s{each}"} for each in shops], y)
+    kept = (explainer := model._explainer(None)).kept
+    parts = np.concatenate([each.parts[:, 0] for each in explainer.explained(kept.x, None, kept)])
+    is_rare = np.abs(kept.numbers) != 0.5
+    assert abs(np.corrcoef(parts[is_rare], kept.numbers[is_rare])[0, 1]) < 0.15
+    assert parts[~is_rare] @ kept.numbers[~is_rare] > 0.2 * np.sum(~is_rare)
+
+
 def test_the_result_is_of_the_kind_that_came_in():
     (X, y), names = blobs(50), ["a", "base", "c", "d"]
     model, plain = small(), trained(50)

@@ -74,7 +74,8 @@ def test_learning_goes_on_with_no_loss_and_no_change_of_concept():
 
 
 def test_delivery_does_not_matter_after_a_merge():
-    (X, y), whole = rows(150, 1, {"a": "b"}), taught(30)
+    (X, y), whole = rows(150, 1, {"a": "b"}), taught(12)
+    X *= np.random.default_rng(0).normal(size=X.shape)  # so that each update moves the boundary
     whole.relabel({"a": "b"})
     single = copy.deepcopy(whole)
     whole.learn_many(X, y)

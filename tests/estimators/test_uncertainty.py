@@ -100,6 +100,7 @@ def test_it_is_on_the_scale_of_the_error(estimator):
         else:
             errors = (model.predict_many(new) - truth) ** 2
         ratios.append(model.predict_uncertainty(new).epistemic.mean() / errors.mean())
+    assert errors.mean() < 0.05
     assert 1 / 3 < min(ratios) <= max(ratios) < 3
 
 

@@ -178,6 +178,13 @@ def test_a_model_of_format_2_opens_whole_with_the_new_default_and_goes_on(name, 
         assert len(getattr(snapshot(each), "held", ())) <= 80
 
 
+def test_a_model_of_format_2_knows_far_values_from_its_kept_rows():
+    model = opened_2("classifier", "safetensors")
+    usual, far = model.predict_uncertainty(np.array([[0, 0, 0, 0], [0, 0, 0, 100.0]])).epistemic
+    assert usual < 0.1
+    assert far == pytest.approx(np.log(2), abs=0.02)
+
+
 def test_other_objects_of_format_2_are_unpickled():
     old, new = pickle.loads((FORMAT_2 / "objects.pickle").read_bytes()), stored_2.objects()
     answers = old["module"](torch.tensor(stored_2.X[:5])).detach().numpy()
