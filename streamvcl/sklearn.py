@@ -1,7 +1,8 @@
 """The same learners as scikit-learn estimators, for its pipelines, searches and scorers."""
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
@@ -19,6 +20,7 @@ __all__ = ["Classifier", "Regressor"]
 
 
 class _Estimator(BaseEstimator):
+    _MODEL: ClassVar[type]
     model_: Any
 
     def __init__(
@@ -40,12 +42,8 @@ class _Estimator(BaseEstimator):
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.network, self.method, self.backbone, self.augment = network, method, backbone, augment
-        self.chunk_size, self.replay, self.solver, self.samples = (
-            chunk_size,
-            replay,
-            solver,
-            samples,
-        )
+        self.chunk_size, self.replay = chunk_size, replay
+        self.solver, self.samples = solver, samples
         self.categorical, self.text, self.detect_drift = categorical, text, detect_drift
         self.half_life, self.device, self.random_state = half_life, device, random_state
 
@@ -65,20 +63,21 @@ class _Estimator(BaseEstimator):
         arguments = {k: v for k, v in self.get_params(deep=False).items() if v is not None}
         if isinstance(seed := arguments.pop("random_state", None), np.random.RandomState):
             seed = seed.randint(2**31)
-        kind = ContinualClassifier if isinstance(self, Classifier) else ContinualRegressor
-        return kind(**arguments, **more, seed=None if seed is None else int(seed))
+        return self._MODEL(**arguments, **more, seed=None if seed is None else int(seed))
 
     def _learn(self, model: Any, X: Any, y: Any, w: Any) -> Self:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        X, y = self._checked(X, is_first=not model.status.rows_seen), self._targets(y)
+        trial, is_first = copy.copy(self), not model.status.rows_seen  # a refusal changes nothing
+        trial.model_ = model
+        X, y = trial._checked(X, is_first), trial._targets(y)
         w = 1.0 if w is None else np.asarray(w)
-        if not np.any(w):
+        if is_first and not np.any(w):
             raise ValueError("the sample weights must not all be zero")
         model.learn_many(X, y, w)
-        self.model_ = model
+        self.__dict__ = trial.__dict__
         return self
 
     def _targets(self, y: Any) -> np.ndarray:
@@ -127,6 +126,8 @@ class Classifier(ClassifierMixin, _Estimator):
 
     """
 
+    _MODEL = ContinualClassifier
+
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn more rows, with no flush. `classes` is optional, and others may still arrive."""
         model = getattr(self, "model_", None) or self._new_model(classes=classes)
@@ -148,6 +149,8 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def _targets(self, y: Any) -> np.ndarray:
         check_classification_targets(y := super()._targets(y))
+        if known := self.model_.classes_.tolist():
+            unique_labels(known, y)  # which refuses strings beside numbers
         return y
 
 
@@ -160,6 +163,8 @@ class Regressor(RegressorMixin, _Estimator):
         The River estimator, which has `explain` and `predict_interval`.
 
     """
+
+    _MODEL = ContinualRegressor
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn more rows, with no flush."""

@@ -1,6 +1,7 @@
 """A River bandit policy around either estimator."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ from river import bandit
 from streamvcl._estimators.base import ContinualEstimator
 from streamvcl._estimators.pipelines import OURS, is_ours
 from streamvcl._features import vectors
-from streamvcl._features.labels import Labels
+from streamvcl._features.labels import Former, Labels
 from streamvcl._shared.errors import InputError, Remedy
 from streamvcl._shared.randomness import Purpose, rng_for
 from streamvcl._stream.neural_linear import NeuralLinear
 from streamvcl._variational.replay import Reservoir
 
-RESHAPING = 0.5  # of the posterior's deviation, since the noise is overrated
+RESHAPING = 0.5  # shrinks the draws: the noise is taken from all rewards, and so is too large
 
 
 class ThompsonSampling(bandit.base.ContextualPolicy):
@@ -67,14 +68,19 @@ class ThompsonSampling(bandit.base.ContextualPolicy):
             model._checked_settings.seed if seed is None else seed, Purpose.DECISION, 0
         )
         self._posterior: NeuralLinear | None = None
-        self._outputs = np.zeros(0, np.int64), np.zeros(0)
+        self._describe_outputs()
 
     def _pull(self, arm_ids: Sequence[Any], context: dict[Any, Any] | None = None) -> Any:
         if not (arm_ids := list(arm_ids)):
             raise ValueError("there must be at least one arm to pull")
         reader, (state, pending) = self.model._reader, self.model._engine.progress
-        x, known = reader.to_predict(reader.read_row(context or {})), reader.targets.heads.tasks
-        outputs = self._described_outputs()
+        x = reader.to_predict(reader.read_row({} if context is None else context))
+        targets, known = reader.targets, reader.targets.heads.tasks
+        if targets is not self._targets:  # relabelled
+            self._posterior = None
+        if self._posterior is None or len(self._outputs[0]) < len(targets.heads.of_outputs):
+            self._describe_outputs()
+        outputs = self._outputs
         if self._posterior is None or self._posterior.snapshot is not state.snapshot:
             self._posterior = NeuralLinear(state.snapshot, *outputs)
         asked = np.array([known.get(arm, -1) for arm in arm_ids])
@@ -96,17 +102,29 @@ class ThompsonSampling(bandit.base.ContextualPolicy):
                 )
                 raise InputError(problem, Remedy.REGRESSOR, value=reward)
             reward = int(reward)
-        self.model.learn_one(context or {}, reward, task=vectors.read_label(arm_id, "arm"))
+        arm = vectors.read_label(arm_id, "bandit's arm")
+        self.model.learn_one({} if context is None else context, reward, task=arm)
         super().update(arm_id, context, reward)
 
-    def _described_outputs(self) -> tuple[np.ndarray, np.ndarray]:
+    def _describe_outputs(self) -> None:
         """The arm of each of the network's outputs, and the reward that it stands for."""
         targets = self.model._reader.targets
-        if len(self._outputs[0]) < len(arms := targets.heads.of_outputs):
-            classes = targets.classes if isinstance(targets, Labels) else [0]
-            rewards = np.array([*map(vectors.read_number, classes)])
-            self._outputs = np.array(arms), rewards[[at for _, at in targets.heads.outputs]]
-        return self._outputs
+        rewards = _rewards(targets.classes if isinstance(targets, Labels) else [0])
+        arms, places = targets.heads.of_outputs, [at for _, at in targets.heads.outputs]
+        self._targets, self._outputs = targets, (np.array(arms, np.int64), rewards[places])
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_posterior": None}
+        return vars(self) | {"_posterior": None, "_targets": None}
+
+
+def _rewards(classes: list[Any]) -> np.ndarray:
+    """A merged class stands for the one that it went into."""
+    named = [
+        classes[each.into] if isinstance(each, Former) and each.into is not None else each
+        for each in classes
+    ]
+    for each in named:
+        if not isinstance(each, Real):
+            what = "one is retired" if isinstance(each, Former) else f"one is {each!r}"
+            raise ValueError(f"a bandit's classes are its rewards and must be numbers, but {what}")
+    return np.array(named, float)

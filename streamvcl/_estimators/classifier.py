@@ -144,7 +144,8 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
         """Each known label's probability. It is empty until there is a label."""
         reader = self._reader
         table, labels = reader.read_row(x), reader.targets
-        if task is None and not (labels.heads.tasks or labels.hidden or labels.folds):  # in short
+        # Most calls need no choice among the outputs, and skip its cost.
+        if task is None and not (labels.heads.tasks or labels.hidden or labels.folds):
             row = reader.to_predict(table)
             if answer := self._engine.predict(row, labels.outputs, True):
                 return dict(zip(labels.positions, answer.mean()[0].tolist(), strict=True))
@@ -176,8 +177,8 @@ class ContinualClassifier(ContinualEstimator[Labels], base.Classifier):
     def relabel(self, mapping: Mapping[Any, Any]) -> None:
         """Rename classes, merge those that get one name, and retire those that map to None.
 
-        A merged class has the sum of its probabilities, and a retired one's is shared out. Nothing
-        else changes. The mapping is applied once: an old label that comes later is a new class.
+        A network gives a merged class the sum of its probabilities, and shares out a retired one's.
+        The mapping is applied once: an old label that comes later is a new class.
         """
         labels, engine = self._reader.targets, self._engine
         names = relabelling.renamed(labels, mapping)

@@ -17,9 +17,9 @@ from streamvcl._features.reader import Reader
 from streamvcl._features.tables import Table
 from streamvcl._shared import matrices
 from streamvcl._shared.matrices import Matrix
-from streamvcl._shared.rows import Part, column_of
+from streamvcl._shared.rows import Part, Rows, column_of
 from streamvcl._stream.learner import Learner
-from streamvcl._variational.attribution import DeepShap, strata
+from streamvcl._variational.attribution import REFERENCES, DeepShap, strata
 from streamvcl._variational.snapshot import VariationalSnapshot
 
 MOST_KEPT = 2000  # rows, from which the base and the importances come
@@ -28,7 +28,7 @@ MOST_WORDS, MOST_LINES, LONGEST_VALUE = 3, 20, 40
 
 
 class UnexplainableError(ValueError, AttributeError):
-    """`hasattr` and `inspect` expect the second of a property."""
+    """Also an `AttributeError`, so that `hasattr` and `inspect` get past `importances`."""
 
 
 def check(reader: Reader[Any], learner: Learner) -> None:
@@ -44,9 +44,7 @@ def check(reader: Reader[Any], learner: Learner) -> None:
 
 
 class Explanation(NamedTuple):
-    """Of some rows."""
-
-    answers: np.ndarray  # which class each is about; 0 for a number
+    answers: np.ndarray  # which class each row's is about; 0 for a number
     base: np.ndarray
     parts: np.ndarray  # rows by the explainer's columns
     slopes: np.ndarray  # rows by the network's inputs
@@ -83,16 +81,22 @@ class Explainer:
         self.kept = kept[members[:, kept.output].any(0) & (kept.w > 0)].spaced(MOST_KEPT)
         if not self.kept:
             raise UnexplainableError("the model keeps no rows of its classes: learn some more")
-        inputs, answers = self._answered(self.kept.x, self.kept)
-        self.base = np.average(answers, 0, self.kept.w)
-        chosen, self.shares = strata(answers, self.kept.w.astype(float))
+        # An arm's own rows were chosen by the columns that matter, and would hide just those.
+        usual = self.kept
+        if len(learned) > 1:
+            usual = kept[kept.w > 0].spaced(max(MOST_KEPT // len(learned), REFERENCES))
+        inputs, answers = self._answered(usual.x, usual)
+        self.base = np.average(answers, 0, usual.w)
+        chosen, self.shares = strata(answers, usual.w.astype(float))
         self.references = inputs[chosen]
 
-    def explained(self, x: Matrix, answer: int | None, kept: Any = None) -> Iterator[Explanation]:
+    def explained(
+        self, x: Matrix, answer: int | None, kept: Rows | None = None
+    ) -> Iterator[Explanation]:
         """A few rows at a time. Each is about its likeliest class, unless an `answer` is given."""
         for start in range(0, len(x), ROWS_AT_ONCE):
             some = slice(start, start + ROWS_AT_ONCE)
-            inputs, values = self._answered(x[some], kept and kept[some])
+            inputs, values = self._answered(x[some], None if kept is None else kept[some])
             answers = values.argmax(1) if answer is None else np.full(len(values), answer)
             parts, slopes = self.shap.parts(inputs, answers, self.references, self.shares)
             # The answer averages many networks, and the base all the kept rows. What that changes
@@ -115,7 +119,7 @@ class Explainer:
         return values, [*places, base]
 
     def printed(self, row: Table, answer: int | None, title: Callable[[int], str]) -> str:
-        """From its base down to its answer."""
+        """A table that starts at the row's base, and adds up to its answer."""
         answer, base, total, reasons = next(self.reasons(row, answer, MOST_LINES))
         if others := len(self.columns) - len(reasons):
             reasons.append(Reason(f"{others:,} more", "", total - sum(r.part for r in reasons)))
@@ -171,7 +175,7 @@ class Explainer:
             found.setdefault(column, []).append((term, at))
         return {column: np.array(pairs).T for column, pairs in found.items()}
 
-    def _answered(self, x: Matrix, kept: Any) -> tuple[Matrix, np.ndarray]:
+    def _answered(self, x: Matrix, kept: Rows | None) -> tuple[Matrix, np.ndarray]:
         """The rows' inputs, and the rows by their answers."""
         inputs, embeddings = self.snapshot.encoder.read(x, kept)
         outputs = self.snapshot.sampled(inputs, embeddings)
@@ -184,14 +188,13 @@ class Explainer:
 def importances(explainers: Iterable[Explainer]) -> dict[Hashable, float]:
     sizes = Counter[Hashable]()
     for each in explainers:
-        sizes.update(dict(zip(each.columns, (each.sizes() + 1e-200).tolist(), strict=True)))
-    total = sizes.total()
+        sizes.update(dict(zip(each.columns, each.sizes().tolist(), strict=True)))
+    total = sizes.total() or 1.0
     return {name: size / total for name, size in sizes.most_common()}
 
 
 def _shown(cell: Any) -> str:
     if cells.is_missing(cell):
         return "missing"
-    text = " ".join(str(cell).split())
-    text = text.removesuffix(".0") if isinstance(cell, float) else text
+    text = f"{cell:.10g}" if isinstance(cell, float) else " ".join(str(cell).split())
     return text if len(text) <= LONGEST_VALUE else f"{text[: LONGEST_VALUE - 3]}..."

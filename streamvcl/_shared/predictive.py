@@ -31,8 +31,8 @@ class Uncertainty(NamedTuple):
 class Doubt(NamedTuple):
     """What the sampled networks leave out of the epistemic uncertainty."""
 
-    widening: float = 1.0  # on their variance, to put it on the scale of the error
-    novelty: np.ndarray = np.zeros(1)  # of each row: 1 where nothing like it has been learned
+    widening: float  # on their variance, to put it on the scale of the error
+    novelty: np.ndarray  # of each row: 1 where nothing like it has been learned
 
 
 class Predictive(Protocol):
@@ -86,12 +86,14 @@ class CategoricalPredictive(NamedTuple):
             share = np.maximum(1 - noise / (entr(p.mean(0)).sum(-1) + 1e-300), 0)
         else:
             share = 1 - 1 / (1 + np.square(self.probes).sum(1))
-        aleatoric = (1 - doubt.novelty) * (1 - share) * total
-        total = total + doubt.novelty * np.maximum(math.log(2) - total, 0)  # at least two labels
+        # There are at least two labels, so a model that has met one knows nothing yet.
+        novelty = np.maximum(doubt.novelty, np.isfinite(self.logits[0]).sum(1) < 2)
+        aleatoric = (1 - novelty) * (1 - share) * total
+        total = total + novelty * np.maximum(math.log(2) - total, 0)
         return np.stack([total, aleatoric, total - aleatoric], 1)
 
     def sample(self, doubt: Doubt, rng: np.random.Generator) -> np.ndarray:
-        """A row's novelty is the chance that it gets any label at all."""
+        """A row's novelty is the chance that it gets a random label."""
         samples, _, classes = self.logits.shape
         threshold, guess = rng.random(), rng.permutation(classes) == 0
         if self.probes is None:

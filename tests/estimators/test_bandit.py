@@ -82,7 +82,7 @@ def test_rows_that_are_followed_give_the_posterior_of_rows_that_are_kept():
     policy = ThompsonSampling(small(ContinualRegressor, replay=500))
     play(policy, 60)
     policy.model.flush()
-    snapshot, outputs = policy.model._engine.state.snapshot, policy._described_outputs()
+    snapshot, outputs = policy.model._engine.state.snapshot, policy._outputs
     kept, asked = snapshot.held, np.array([0, 1, -1])
     fitted, followed = NeuralLinear(snapshot, *outputs), NeuralLinear(snapshot, *outputs)
     followed.weights[:], followed.moments[:] = 0, 0
@@ -136,3 +136,28 @@ def test_a_model_that_does_not_suit_is_refused():
         ThompsonSampling(trained(20))
     with pytest.raises(TypeError, match="raw contexts"):
         ThompsonSampling(preprocessing.StandardScaler() | small())
+
+
+def test_it_follows_a_relabelled_model():
+    policy = ThompsonSampling(model := small())
+    play(policy, 200, best=lambda x: "a")
+    assert policy.pull("ab", context={"u": 0}) == "a"
+    model.relabel({0: 1, 1: 0})
+    assert policy.pull("ab", context={"u": 0}) == "b"
+    policy.update("a", {"u": 0}, 5)
+    model.relabel({5: 0})
+    assert policy.pull("ab", context={"u": 0}) == "b"
+    model.relabel({1: "click"})
+    with pytest.raises(ValueError, match="must be numbers, but one is 'click'"):
+        ThompsonSampling(model)
+
+
+@pytest.mark.learns
+@either
+def test_the_column_by_which_arms_were_chosen_is_still_their_reason(estimator):
+    rng, model = np.random.default_rng(0), estimator(seed=0)
+    is_phone, ages = rng.random(2000) < 0.5, rng.normal(size=2000)
+    arms = np.where(is_phone ^ (rng.random(2000) < 0.02), "video", "article")
+    clicks = rng.random(2000) < np.where(is_phone == (arms == "video"), 0.7, 0.1)
+    model.learn_many(np.c_[is_phone, ages], 1 * clicks, task=arms)
+    assert model.importances[0] > 0.7

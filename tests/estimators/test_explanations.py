@@ -158,6 +158,12 @@ def test_a_model_that_cannot_be_explained_says_why(changes, cause):
     assert inspect.getmembers(model)
 
 
+def test_a_constant_column_has_no_importance():
+    (X, y), model = blobs(50), small()
+    model.learn_many(np.c_[X, np.ones(50)], y)
+    assert model.importances[4] == 0
+
+
 def test_a_young_model_and_a_wrong_label():
     model = ContinualClassifier(seed=0)
     assert model.importances == {}

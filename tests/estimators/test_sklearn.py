@@ -63,3 +63,15 @@ def test_a_frame_without_names_keeps_its_types():
     X = X.assign(city=(X.city == "Oslo").astype(int).astype("category")).set_axis(range(3), axis=1)
     model = Classifier(random_state=0).fit(X, y)
     assert model.model_.schema.columns == {0: "number", 1: "category", 2: "time"}
+
+
+def test_a_refused_call_changes_nothing():
+    X, y = orders()
+    model = Classifier(random_state=0).fit(X, y)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="string and number"):
+        model.partial_fit(X[:2], [1, 2])
+    with pytest.raises(ValueError, match="5"):
+        model.fit(X[["size", "city"]], y[:5])
+    assert np.array_equal(model.predict_proba(X), before)
+    assert model.partial_fit(X[:1], y[:1], sample_weight=[0]) is model

@@ -10,7 +10,7 @@ from streamvcl._shared.predictive import CategoricalPredictive, Doubt, RealPredi
 from streamvcl._shared.rows import Rows
 
 LOG_2 = math.log(2)
-KNOWN = Doubt()
+KNOWN = Doubt(1.0, np.zeros(1))
 # Two networks are sure of different labels for the first row, and unsure of the second.
 TWO_NETWORKS = CategoricalPredictive(np.array([[[0, -np.inf], [0, 0]], [[-np.inf, 0], [0, 0]]]))
 
@@ -33,8 +33,14 @@ def test_a_linear_models_variance_splits_the_entropy():
 
 
 def test_of_an_unknown_task_all_is_epistemic():
-    parts = CategoricalPredictive.blank(2, 1).uncertainty(Doubt(novelty=np.array([1, 0])))
-    assert parts == pytest.approx(LOG_2 * np.array([[1, 0, 1], [0, 0, 0]]))
+    parts = CategoricalPredictive.blank(2, 2).uncertainty(Doubt(1.0, np.array([1, 0])))
+    assert parts == pytest.approx(LOG_2 * np.array([[1, 0, 1], [1, 1, 0]]))
+
+
+def test_a_model_that_has_met_one_label_knows_nothing():
+    for logits in ([0.0], [0.0, -np.inf]):
+        parts = CategoricalPredictive(np.array([[logits]])).uncertainty(KNOWN)
+        assert parts == pytest.approx(LOG_2 * np.array([[1, 0, 1]]))
 
 
 def test_a_labels_error_and_surprise():
