@@ -196,5 +196,7 @@ def importances(explainers: Iterable[Explainer]) -> dict[Hashable, float]:
 def _shown(cell: Any) -> str:
     if cells.is_missing(cell):
         return "missing"
-    text = f"{cell:.10g}" if isinstance(cell, float) else " ".join(str(cell).split())
+    if isinstance(cell, float):  # a whole one may be an id, which needs all its digits
+        return f"{cell:.17g}" if cell.is_integer() else f"{cell:.10g}"
+    text = " ".join(str(cell).split())
     return text if len(text) <= LONGEST_VALUE else f"{text[: LONGEST_VALUE - 3]}..."

@@ -164,6 +164,11 @@ def test_a_constant_column_has_no_importance():
     assert model.importances[4] == 0
 
 
+def test_the_table_rounds_a_measurement_and_not_an_id():
+    row = dict(enumerate([123456789012345.0, 1 / 3, 0.0, 0.0]))
+    assert {"123456789012345", "0.3333333333"} <= {*trained(50).debug_one(row).split()}
+
+
 def test_a_young_model_and_a_wrong_label():
     model = ContinualClassifier(seed=0)
     assert model.importances == {}
