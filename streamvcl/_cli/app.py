@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -133,6 +134,26 @@ def predict(
         hints, loaded = Hints.checked(decimal, date_format, missing), either.load(model)
         table = File(file, loaded.schema.columns, encoding, skip)
         predict_file(table, loaded, hints, table.named(keep, "--keep"), out, explain)
+
+
+@app.command()
+def serve(
+    model: Annotated[Path, typer.Argument(help="The model's file. What it learns is saved there.")],
+    host: Annotated[
+        str, typer.Option(help="Any but loopback needs a token in STREAMVCL_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+) -> None:
+    """Answer and learn over HTTP. No acknowledged label is lost, even in a crash."""
+    with _reporting(ImportError):
+        if not all(map(find_spec, ("fastapi", "uvicorn"))):
+            raise ImportError('the server needs an extra: in the checkout, pip install ".[serve]"')
+    from streamvcl._cli.serve import serve_model
+
+    with _reporting_on_files():
+        is_saved = serve_model(model, host, port)
+    if not is_saved:
+        raise typer.Exit(1)
 
 
 @app.command()

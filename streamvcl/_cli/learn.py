@@ -7,13 +7,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
-
 from streamvcl._cli import checks, ledger, targets
 from streamvcl._cli.evidence import Evidence, gathered
 from streamvcl._cli.features import FeatureColumns
 from streamvcl._cli.file_pass import FilePass
 from streamvcl._cli.hints import Hints
+from streamvcl._cli.locks import locked
 from streamvcl._cli.messages import flag, listed
 from streamvcl._cli.reading import File
 from streamvcl._estimators import either
@@ -47,7 +46,7 @@ def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> b
         raise ValueError(f"--plot must end in .png, .pdf or .svg, not {plot.name!r}")
     if plot and plot.resolve() == path.resolve():
         raise ValueError("--plot would overwrite the model")
-    with _locked(path):
+    with locked(path):
         model = either.load(path) if path.exists() else None
         notes = either.notes(model) if model else {}
         hints = request.hints.over(Hints(*notes.get("hints", ())))
@@ -213,20 +212,6 @@ def _keep_as_previous(path: Path) -> None:
     content, mode = path.read_bytes(), path.stat().st_mode & 0o777
     with suppress(PermissionError):  # it is then kept under another name, and the run goes on
         write_atomically(f"{path}.previous", lambda file: file.write(content), mode)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """A save replaces the model's file, so the lock is on another, which any user may take."""
-    real = path.resolve()
-    lock = filelock.FileLock(real.with_name(f".{real.name}.lock"), mode=0o666)
-    try:
-        held = lock.acquire(blocking=False)
-    except filelock.Timeout:
-        print(f"Waiting for another streamvcl learn to finish with {path}.", flush=True)
-        held = lock.acquire()
-    with held:
-        yield
 
 
 @contextmanager

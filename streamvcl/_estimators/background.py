@@ -2,7 +2,6 @@
 
 import copy
 import os
-import time
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Self, TypeVar
 
@@ -102,6 +101,11 @@ class Background(base.Wrapper[Any], base.Estimator):
         return self._worker.asked(lambda model: model.status)
 
     @property
+    def is_full(self) -> bool:
+        """Whether a call that learns would now wait for room in the queue."""
+        return self._worker.is_full
+
+    @property
     def schema(self) -> Schema:
         return self._worker.asked(lambda model: model.schema)
 
@@ -149,7 +153,7 @@ class Background(base.Wrapper[Any], base.Estimator):
         return self._ask_one(lambda model: model.debug_one(x, **keywords))
 
     def _ask(self, ask: Callable[..., T], X: Any, **keywords: Any) -> T:
-        _yield_the_interpreter()
+        self._worker.give_way()
         if self.model is not self._worker.model:
             with self._worker.in_use():
                 _, X = at_the_last_step(self.model, X)
@@ -157,7 +161,7 @@ class Background(base.Wrapper[Any], base.Estimator):
 
     def _ask_one(self, ask: Callable[[Any], T]) -> T:
         """A pipeline is asked whole, since River shares a row's keywords among its steps."""
-        _yield_the_interpreter()
+        self._worker.give_way()
         if self.model is self._worker.model:
             return self._worker.asked(ask)
         with self._worker.in_use():
@@ -197,8 +201,3 @@ class Background(base.Wrapper[Any], base.Estimator):
     @property
     def _raw_memory_usage(self) -> int:
         return self.status.bytes_held
-
-
-def _yield_the_interpreter() -> None:
-    """Or threads that predict without rest keep Python's global lock from learning for seconds."""
-    time.sleep(0)

@@ -134,9 +134,13 @@ class Worker:
                 self._user = thread
             yield
 
+    @property
+    def is_full(self) -> bool:
+        return self._load >= 1
+
     @contextmanager
     def learning(self) -> Iterator[None]:
-        with self._waiting_for(lambda: self._load < 1), self.in_use():
+        with self._waiting_for(lambda: not self.is_full), self.in_use():
             yield
 
     @contextmanager
@@ -147,6 +151,11 @@ class Worker:
             self.in_use() if self._is_retired else nullcontext(),
         ):
             yield
+
+    def give_way(self) -> None:
+        """Or threads that predict without rest keep Python's global lock from it for seconds."""
+        if self._is_busy:
+            time.sleep(0)
 
     def asked(self, ask: Callable[[Any], T]) -> T:
         """`ask` gets an estimator that stays as it is meanwhile."""

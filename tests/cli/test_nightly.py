@@ -47,14 +47,14 @@ def test_of_a_file_that_has_grown_the_new_rows_are_learned():
     assert learned() == whole
 
 
-@pytest.mark.parametrize("when", ["_locked", "_examine"])
+@pytest.mark.parametrize("when", ["locked", "_examine"])
 def test_a_file_that_is_replaced_meanwhile_is_not_taken_for_learned(when, monkeypatch):
     def replacing(*arguments):
         night(1, 50)[columns].to_csv("in.csv")
         return step(*arguments)
 
     step = getattr(command, when)
-    columns = ["when", "b", "a", "y"] if when == "_locked" else ["when", "a", "b", "y"]
+    columns = ["when", "b", "a", "y"] if when == "locked" else ["when", "a", "b", "y"]
     with monkeypatch.context() as patch:
         patch.setattr(command, when, replacing)
         assert "was changed" in learn(night(0, 50).to_csv()).stderr
@@ -67,8 +67,8 @@ def test_nor_is_one_with_new_keys_learned_without_them(monkeypatch):
         Path("in.jsonl").write_text('{"a": 1, "b": 2, "y": "no"}\n')
         return locked(path)
 
-    locked = command._locked
-    monkeypatch.setattr(command, "_locked", replacing)
+    locked = command.locked
+    monkeypatch.setattr(command, "locked", replacing)
     assert "was changed" in learn('{"a": 1, "y": "no"}\n', name="in.jsonl").stderr
     assert not Path("m").exists()
 

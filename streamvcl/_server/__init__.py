@@ -1,0 +1,1 @@
+"""A model over HTTP. It knows only the library's public names."""
