@@ -2,11 +2,10 @@
 
 python demos/measure/server.py [load] [kills] [fuzz] [--target amount]
 
-`fuzz` needs Schemathesis.
+`load` needs httpx, and `fuzz` Schemathesis.
 """
 
 import argparse
-import csv
 import http.client
 import itertools
 import json
@@ -25,8 +24,10 @@ from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pyarrow.csv
 
 PREDICTING, KILLS = 4, 20
+DATES_AS_TEXT = pyarrow.csv.ConvertOptions(column_types={"placed": "string"})
 COMMAND = [sys.executable, "-c", "from streamvcl._cli.app import app; app()"]
 # The same server, saving without rest, so that many kills fall within a save.
 SAVING = [
@@ -59,6 +60,17 @@ class Client:
         return response.status, json.loads(response.read())
 
 
+class Httpx:
+    def __init__(self, port):
+        import httpx
+
+        self.client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False)
+
+    def __call__(self, path, body):
+        response = self.client.post(path, json=body)
+        return response.status_code, response.json()
+
+
 @contextmanager
 def served(command=COMMAND):
     arguments = [*command, "serve", "model", "--port", "0"]
@@ -89,7 +101,7 @@ def megabytes(process):
     )
 
 
-def traffic(server, port, rows, seconds):
+def traffic(server, port, rows, seconds, connect=Client):
     """No connection rests. Each prediction has a new id, and the labels are for those ids."""
     done, answered, errors = threading.Event(), deque(maxlen=100_000), []
 
@@ -106,7 +118,7 @@ def traffic(server, port, rows, seconds):
                 time.sleep(0.001)
 
     def send(requests):
-        client, times = Client(port), []
+        client, times = connect(port), []
         for request in itertools.takewhile(lambda _: not done.is_set(), requests):
             started = time.perf_counter()
             status, body = client(*request)
@@ -134,12 +146,13 @@ def traffic(server, port, rows, seconds):
 
 
 def load(rows, seconds):
-    rates = []
-    for start, share in ((doing_nothing, 0.5), (served, 1), (doing_nothing, 0.5)):
-        print(start.__name__)
-        with start() as (server, port):
-            rates.append(traffic(server, port, rows, share * seconds))
-    print(f"requests a second, over the empty route's: {rates[1] / np.mean(rates[::2]):.2f}")
+    for name, connect in (("httpx", Httpx), ("http.client", Client)):
+        rates = []
+        for start, share in ((doing_nothing, 0.5), (served, 1), (doing_nothing, 0.5)):
+            print(f"{name}, {start.__name__}")
+            with start() as (server, port):
+                rates.append(traffic(server, port, rows, share * seconds, connect))
+        print(f"requests a second, over the empty route's: {rates[1] / np.mean(rates[::2]):.2f}")
 
 
 def kills(rows, seconds):
@@ -192,8 +205,8 @@ def main():
             learn = f"learn orders.csv --target {arguments.target} --ignore order --model model"
             for command in ("example", learn):
                 subprocess.run([*COMMAND, *command.split()], check=True, capture_output=True)
-            with open("orders.csv") as file:
-                rows = [(row, row.pop(arguments.target)) for row in csv.DictReader(file)]
+            table = pyarrow.csv.read_csv("orders.csv", convert_options=DATES_AS_TEXT)
+            rows = [(row, row.pop(arguments.target)) for row in table.drop("order").to_pylist()]
             parts[part](rows, arguments.seconds)
 
 

@@ -11,6 +11,7 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streamvcl._server import guard, parsing, spec
 from streamvcl._server.bodies import (
@@ -24,10 +25,11 @@ from streamvcl._server.service import LOG, Service, dumped
 
 MOST_CONNECTIONS = 1000
 GRACE = 5  # seconds for open requests, once it is told to stop
+FAILURES = Refusal, sqlite3.Error, OSError
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
-def application(service: Service, token: str) -> FastAPI:
+def application(service: Service, token: str) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         maintaining = asyncio.create_task(service.maintain(stopping := asyncio.Event()))
@@ -71,14 +73,26 @@ def application(service: Service, token: str) -> FastAPI:
         return Response((await status(request)).exposed(), media_type="text/plain; version=0.0.4")
 
     app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
-    for kind in (Refusal, sqlite3.Error, OSError):
+    for kind in FAILURES:
         app.add_exception_handler(kind, _refused)
     if token:
         spec.require_token(app.openapi())
-    return app
+
+    async def directly(scope: Scope, receive: Receive, send: Send) -> None:
+        """FastAPI's layers take as long as a prediction, and these two routes need none of them."""
+        endpoint = {"/predict": predict, "/learn": learn}.get(scope.get("path", ""))
+        if not (endpoint and scope.get("method") == "POST"):
+            return await app(scope, receive, send)
+        try:
+            response = await endpoint(request := Request(scope, receive))
+        except FAILURES as error:
+            response = await _refused(request, error)
+        await response(scope, receive, send)
+
+    return directly
 
 
-def run(app: FastAPI, listener: socket.socket, greet: Callable[[], None]) -> None:
+def run(app: ASGIApp, listener: socket.socket, greet: Callable[[], None]) -> None:
     """Until SIGTERM or Ctrl-C."""
     config = uvicorn.Config(
         app,

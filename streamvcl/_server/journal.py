@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ RECENT = 1000  # scores
 PRIVATE = 0o600  # it holds users' rows
 
 TABLES = """
+    PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     PRAGMA journal_size_limit = 16777216;
@@ -69,12 +70,12 @@ class Journal:
 
     # Ids.
 
-    def remember(self, answers: Iterable[tuple[str, bytes, bytes]]) -> None:
+    def remember(self, answers: list[tuple[str, bytes, bytes]]) -> None:
         """Each id with its features and its answer. One that has had a label stays so."""
-        with self._transaction() as db:
-            db.executemany(
-                "REPLACE INTO ids SELECT NULL, ?1, ?4, ?2, ?3 "
-                "WHERE NOT EXISTS (SELECT * FROM ids WHERE id = ?1 AND features IS NULL)",
+        with self._transaction() if len(answers) > 1 else nullcontext():
+            self._db.executemany(
+                "INSERT INTO ids VALUES (NULL, ?1, ?4, ?2, ?3) "
+                "ON CONFLICT (id) DO UPDATE SET features = ?2, answer = ?3 WHERE features NOTNULL",
                 [(*each, time.time()) for each in answers],
             )
 
