@@ -34,6 +34,7 @@ Missing = Annotated[
     list[str] | None, typer.Option(help="A cell that means a missing value. May be repeated.")
 ]
 Skip = Annotated[int, typer.Option(min=0, help="Lines to skip above the header of a CSV or TSV.")]
+Report = Annotated[Path | None, typer.Option(help="Also write an .html page, with plots.")]
 Names = list[str] | None
 
 
@@ -134,6 +135,52 @@ def predict(
         hints, loaded = Hints.checked(decimal, date_format, missing), either.load(model)
         table = File(file, loaded.schema.columns, encoding, skip)
         predict_file(table, loaded, hints, table.named(keep, "--keep"), out, explain)
+
+
+@app.command()
+def score(
+    file: Table,
+    model: Annotated[Path, typer.Option(help="The model's file. It is left as it is.")],
+    target: Annotated[
+        str | None, typer.Option(help="The column of true values.", show_default="the model's")
+    ] = None,
+    report: Report = None,
+    encoding: Encoding = "utf-8",
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    missing: Missing = None,
+    skip: Skip = 0,
+) -> None:
+    """Score a model on a file, and see which of its columns have shifted. Nothing is learned."""
+    from streamvcl._cli.hints import Hints
+    from streamvcl._cli.reading import File
+    from streamvcl._cli.reports.document import check_report
+    from streamvcl._cli.reports.score import score_file
+    from streamvcl._estimators import either
+
+    with _reporting_on_files():
+        check_report(report, file, model)
+        hints, loaded = Hints.checked(decimal, date_format, missing), either.load(model)
+        table, own = (
+            File(file, loaded.schema.columns, encoding, skip),
+            either.notes(loaded).get("target"),
+        )
+        column = table.column(target, "--target") if target else own and table.find(own)
+        score_file(table, loaded, hints, column, model.name, report)
+
+
+@app.command()
+def inspect(
+    model: Annotated[Path, typer.Argument(help="The model's file. It is left as it is.")],
+    report: Report = None,
+) -> None:
+    """Show a model's columns, classes, files, recent scores and changes of concept."""
+    from streamvcl._cli.reports.document import check_report
+    from streamvcl._cli.reports.inspection import inspect_model
+
+    with _reporting_on_files():
+        check_report(report, model)
+        inspect_model(model, report)
 
 
 @app.command()

@@ -1,12 +1,14 @@
 """A file's columns as a model's features."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
 from streamvcl._cli import columns
 from streamvcl._cli.hints import Hints
+from streamvcl._cli.messages import listed
 from streamvcl._cli.reading import File
 from streamvcl._cli.survey import Survey
 from streamvcl._estimators import either
@@ -31,6 +33,22 @@ class FeatureColumns:
         for column in self.stored.keys() & map(file.find, self.notes.get("unmarked", ())):
             self.stored[column] = (self.stored[column] or NUMBERS)._replace(style="")
         self.readings: dict[str, Reading] = {}
+
+    @classmethod
+    def to_predict(cls, file: File, model: either.Model) -> Self:
+        """The columns that the model knows."""
+        if not (known := [*model.schema.columns]):
+            raise ValueError("the model has learned no columns")
+        features = cls(file, model, filter(None, map(file.find, known)))
+        if not features.names:
+            raise ValueError(f"the model knows {listed(known)}, but {file.description}")
+        if features.lacking:
+            warnings.warn(
+                f"the file lacks {listed(features.lacking)}, which the model knows: taken as "
+                "missing",
+                stacklevel=1,
+            )
+        return features
 
     def survey(self, flags: Hints, target: str | None = None) -> Survey:
         return Survey(self.file, flags, Hints(*self.notes.get("hints", ())), target)

@@ -128,10 +128,10 @@ class FilePass:
         if column not in self.features.readings:
             return "empty"
         is_new = bool(self.known) and self.features.names[column] not in self.known
-        return _described(self.features.readings[column]) + ", new to the model" * is_new
+        return described(self.features.readings[column]) + ", new to the model" * is_new
 
 
-def _described(reading: Reading) -> str:
+def described(reading: Reading) -> str:
     details = [READ_AS[reading.kind]]
     if reading.kind in STYLES and reading.style not in ("", "."):
         details.append(STYLE_NAMES[reading.style])

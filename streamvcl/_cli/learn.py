@@ -72,7 +72,9 @@ def learn_file(file: File, request: Request, path: Path, plot: Path | None) -> b
         with _until_interrupted() as signals:
             is_finished = file_pass.learn(signals)
             file.check_unchanged()
-            entry = entry._replace(rows=file_pass.done, is_finished=is_finished)
+            entry = entry._replace(
+                rows=file_pass.done, is_finished=is_finished, name=file.path.name
+            )
             others = [each for each in entries if each[:2] != entry[:2]]
             either.notes(model)["files"] = [[*each] for each in (*others, entry)]
             if path.exists() and (not earlier or earlier.is_finished):

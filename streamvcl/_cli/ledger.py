@@ -14,6 +14,7 @@ class Entry(NamedTuple):
     digest: str
     rows: int = 0  # that have been learned, from the first on
     is_finished: bool = False
+    name: str = ""  # without its folder, as it was last learned
 
 
 def looked_up(path: Path, ledger: list[Entry]) -> tuple[Entry, Entry | None]:

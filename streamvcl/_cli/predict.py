@@ -13,7 +13,6 @@ from streamvcl._cli import writing
 from streamvcl._cli.delimited import is_empty
 from streamvcl._cli.features import FeatureColumns
 from streamvcl._cli.hints import Hints
-from streamvcl._cli.messages import listed
 from streamvcl._cli.reading import File
 from streamvcl._estimators import either
 from streamvcl._estimators.regressor import ContinualRegressor
@@ -25,16 +24,7 @@ REASONS = 3
 def predict_file(
     file: File, model: either.Model, hints: Hints, keep: list[str], out: Path | None, explain: bool
 ) -> None:
-    if not (known := [*model.schema.columns]):
-        raise ValueError("the model has learned no columns")
-    features = FeatureColumns(file, model, filter(None, map(file.find, known)))
-    if not features.names:
-        raise ValueError(f"the model knows {listed(known)}, but {file.description}")
-    if features.lacking:
-        warnings.warn(
-            f"the file lacks {listed(features.lacking)}, which the model knows: taken as missing",
-            stacklevel=1,
-        )
+    features = FeatureColumns.to_predict(file, model)
     features.readings = features.survey(hints).readings(features.stored, {})
     model.flush()  # so that the pending rows count. The file stays as it is
     writing.write(_tables(features, [*dict.fromkeys(keep)], out, explain), out)

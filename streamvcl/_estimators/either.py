@@ -1,5 +1,6 @@
 """What the commands need of either estimator, beyond its public names."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -17,10 +18,11 @@ from streamvcl._shared import matrices
 from streamvcl._shared.atomic import FilePath
 from streamvcl._shared.matrices import Matrix, Sparse
 from streamvcl._shared.predictive import Doubt
-from streamvcl._shared.rows import Kind, Rows
+from streamvcl._shared.rows import NO_ROWS, Kind, Part, Rows, column_of
 from streamvcl._storage import files
 from streamvcl._stream.chunks import Pending
 from streamvcl._stream.engine import Engine
+from streamvcl._stream.state import History
 
 Model = ContinualClassifier | ContinualRegressor
 
@@ -78,7 +80,7 @@ class Seen(NamedTuple):
 def beside_kept(model: Model, X: Any) -> tuple[Seen, Seen, Rows] | None:
     """These rows, and those that it keeps, weighted as in the stream. None, if it keeps none."""
     snapshot, reader = model._engine.state.snapshot, model._reader
-    if reader.targets.heads.tasks or not (kept := getattr(snapshot, "held", None)):
+    if not (rows := kept(model)):
         return None
     is_a_time = np.array(reader.columns.kinds) == Kind.TIME
 
@@ -92,13 +94,39 @@ def beside_kept(model: Model, X: Any) -> tuple[Seen, Seen, Rows] | None:
             snapshot.with_hidden(snapshot.encoder.read(timeless, own)[0])[0],
         )
 
-    counts, totals = np.bincount(kept.output), model._engine.learner.totals(snapshot)
-    weights = (counts if totals is None else totals)[kept.output] / counts[kept.output]
-    given, members = reader.to_predict(reader.read_rows(X)), reader.members(None).T[kept.output]
-    if not (kept := kept[is_shown := members.any(1)]):
-        return None
-    by_class = replace(kept, output=members[is_shown].argmax(1), w=weights[is_shown])
-    return seen(given, None), seen(kept.x, kept), by_class
+    return seen(encoded(model, X), None), seen(rows.x, rows), rows
+
+
+def history(model: Model) -> History:
+    return model._engine.state.history
+
+
+def kept(model: Model) -> Rows:
+    """Each weighs as much as the rows that it stands for. Outputs are places in `classes_`."""
+    snapshot, reader = model._engine.state.snapshot, model._reader
+    if reader.targets.heads.tasks or not (buffer := getattr(snapshot, "buffer", None)):
+        return NO_ROWS
+    rows, members = buffer.weighted(), reader.members(None)
+    rows = rows[members[:, rows.output].any(0) & (rows.w > 0)]
+    return replace(rows, output=members.argmax(0)[rows.output])
+
+
+def encoded(model: Model, X: Any) -> Matrix:
+    """As the rows that it keeps are."""
+    return model._reader.to_predict(model._reader.read_rows(X))
+
+
+def slots(model: Model) -> dict[Hashable, tuple[int, list[int]]]:
+    """Where each column's value is in those rows, and where a text's words are."""
+    columns, words = model._reader.columns, defaultdict[Hashable, list[int]](list)
+    for slot, (name, kind) in enumerate(zip(columns.names, columns.kinds, strict=True)):
+        if kind == Kind.TEXT:
+            words[column_of(name)].append(slot)
+    found = {}
+    for name, reading in model._reader.readings.items():
+        kind = Kind.CATEGORY if reading.kind == Kind.TEXT else Kind(reading.kind)
+        found[name] = columns.slots.get(Part(name, kind.name), columns.slots[name]), words[name]
+    return found
 
 
 def parts_in_use(model: Model) -> dict[str, Any]:

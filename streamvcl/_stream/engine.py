@@ -157,10 +157,11 @@ class Engine:
                     heir = learner.inheriting(drift.held_rows)
                     successor = heir.learn(successor, Rows.join([inherited, rows]))
             after = after._replace(snapshot=successor, short_term=state.short_term.restarted())
-            self._commit(after.counting(concept_changes=1), self.pending)
+            history = state.history.changed(row := state.history.rows + stop, onset is not None)
+            self._commit(after._replace(history=history), self.pending)
             return LOG.info(
                 "the concept changed by row %d: %s answers now, and the last one goes to the pool",
-                state.history.rows + stop,
+                row,
                 "a new posterior" if onset is None else "an earlier posterior",
             )
         if drift.background and not state.drift.background and not state.failures:

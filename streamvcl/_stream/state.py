@@ -12,6 +12,7 @@ from streamvcl._stream.learner import Learner, Snapshot
 LOOK = 128  # pending rows are examined this many at a time, and may end the chunk early
 WARY_LOOK = 64  # in a warning period, or once the pool has a model
 RECENT_ROWS, MOST_TESTS = 1000, 32  # the rows that the score stands for, or as many chunks
+MOST_KEPT = 100  # tests, and changes of concept, for an operator to look at
 
 
 class Options(NamedTuple):
@@ -26,18 +27,24 @@ class Options(NamedTuple):
 
 
 class History(NamedTuple):
-    """Counts for `status`. Learning never reads them."""
+    """For `status` and `streamvcl inspect`. Learning never reads them."""
 
     rows: int = 0  # that are no longer pending
     updates: int = 0
     concept_changes: int = 0
     failed_updates: int = 0
     tests: tuple[tuple[int, float], ...] = ()  # the last chunks' rows, and their mean miss
+    changes: tuple[
+        tuple[int, bool], ...
+    ] = ()  # the last ones' rows, and if a pooled model returned
 
     @property
     def recent_miss(self) -> float | None:
-        rows = sum(count for count, _ in self.tests)
-        return sum(count * miss for count, miss in self.tests) / rows if rows else None
+        rows, missed = 0, 0.0
+        for count, miss in reversed(self.tests[-MOST_TESTS:]):
+            if rows < RECENT_ROWS:
+                rows, missed = rows + count, missed + count * miss
+        return missed / rows if rows else None
 
     def plus(self, **counts: int) -> Self:
         changed: dict[str, Any] = {name: getattr(self, name) + n for name, n in counts.items()}
@@ -45,9 +52,11 @@ class History(NamedTuple):
 
     def tested(self, rows: int, miss: float | None) -> Self:
         tests = self.tests if miss is None else (*self.tests, (rows, miss))
-        while len(tests) > MOST_TESTS or sum(count for count, _ in tests[1:]) >= RECENT_ROWS:
-            tests = tests[1:]
-        return self._replace(tests=tests)
+        return self._replace(tests=tests[-MOST_KEPT:])
+
+    def changed(self, row: int, is_a_return: bool) -> Self:
+        changes = (*self.changes, (row, is_a_return))[-MOST_KEPT:]
+        return self.plus(concept_changes=1)._replace(changes=changes)
 
 
 class State(NamedTuple):
