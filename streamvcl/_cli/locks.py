@@ -1,7 +1,8 @@
 """One writer for each model. A save replaces the model's file, so the locks are on others."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from itertools import count
 from pathlib import Path
 
 import filelock
@@ -12,21 +13,17 @@ MOMENT = 0.5  # seconds, which outlast another command's look at a lock
 @contextmanager
 def locked(path: Path, to_serve: bool = False) -> Iterator[None]:
     """It waits for a `learn`, which will end, and never for a server."""
-    with _unserved(path) if to_serve else nullcontext():
-        lock, has_said = _lock(path, "lock"), False
-        while not lock.is_locked:
+    with ExitStack() as held:
+        if to_serve:
+            held.enter_context(_unserved(path))
+        for attempt in count():
             with suppress(filelock.Timeout):
-                lock.acquire(timeout=MOMENT * has_said)
-            if not (lock.is_locked or to_serve):
-                with _unserved(path):
-                    pass
-            if not (lock.is_locked or has_said):
-                print(f"Waiting for another streamvcl learn to finish with {path}.", flush=True)
-                has_said = True
-        try:
-            yield
-        finally:
-            lock.release()
+                held.enter_context(_lock(path, "lock").acquire(timeout=MOMENT if attempt else 0))
+                break
+            with nullcontext() if to_serve else _unserved(path):
+                if not attempt:
+                    print(f"Waiting for another streamvcl learn to finish with {path}.", flush=True)
+        yield
 
 
 def _unserved(path: Path) -> filelock.AcquireReturnProxy:

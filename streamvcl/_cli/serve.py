@@ -17,13 +17,13 @@ def serve_model(path: Path, host: str, port: int) -> bool:
     """Whether every label was saved in the end."""
     token = os.environ.get(guard.TOKEN, "").strip()
     check_writable(path)
-    notes = either.notes(either.load(path))  # a bad file is refused before anything is written
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("streamvcl").setLevel(logging.INFO)
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is not a file. streamvcl learn makes a model")
     # Python would remember each different warning, and clients decide what those say.
     warnings.simplefilter("always", UserWarning)
     warnings.filterwarnings("ignore", "X lacks|no column matches|feature .* has only levels")
     with locked(path, to_serve=True), guard.listening(host, port, token) as listener:
+        notes = either.notes(either.load(path))
         try:
             service = Service(
                 path.resolve(), either.load, notes.get("target"), notes.get("ignored", ())
@@ -32,6 +32,8 @@ def serve_model(path: Path, host: str, port: int) -> bool:
             raise OSError(f"{path}.journal cannot be used: {error}") from None
         if unsaved := service.journal.unsaved_rows:
             print(f"Labels that were recovered from the journal: {unsaved:,}.")
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        logging.getLogger("streamvcl").setLevel(logging.INFO)
         name, port = listener.getsockname()[:2]
         address = f"http://{f'[{name}]' if ':' in name else name}:{port}"
         greeting = f"Serving {path} at {address} until Ctrl-C. Its calls are at {address}/docs"
@@ -39,5 +41,5 @@ def serve_model(path: Path, host: str, port: int) -> bool:
         service.journal.close()
     if service.journal.unsaved_rows:
         return False
-    print(f"Stopped. {path} has seen {service.model.status.rows_seen:,} rows.")
+    print(f"Stopped. {path} has every label.")
     return True

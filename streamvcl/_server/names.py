@@ -52,8 +52,7 @@ class Columns:
                     given,
                 )
         if len(unknown) == len(row):
-            names = ", ".join(map(repr, self.exact))
-            problem = f"the row has none of the model's columns, which are {names}"
+            problem = f"the row has the columns {unknown}, and the model has {[*self.exact]}"
             raise Refusal(422, problem, next(iter(unknown), None))
 
 

@@ -39,6 +39,7 @@ class Service:
         self.checkpoints = Checkpoints(path, self.journal)
         self._replay()
         self._writing = asyncio.Lock()  # a save keeps labels out
+        self._is_ahead = False  # the model has rows that the journal failed to store
         self.failed_saves = 0
 
     def _start_from(self, model: Model) -> None:
@@ -94,8 +95,8 @@ class Service:
     def _check_room(self) -> None:
         if self.model.is_full:
             raise Refusal(503, "labels are coming faster than they are learned: send these again")
-        if self.journal.unsaved_bytes > MOST_UNSAVED:
-            raise Refusal(503, "the journal is full of labels that are not saved: see the log")
+        if self._is_ahead or self.journal.unsaved_bytes > MOST_UNSAVED:
+            raise Refusal(503, "the labels cannot be stored: see the server's log")
 
     def _learn(self, labels: list[Label]) -> Receipt:
         features, targets, given = self._joined(labels)
@@ -103,12 +104,9 @@ class Service:
         if targets:
             y, new = self._teach(features, targets)
             scores = (answers.scored(json.loads(a), y[at]) for at, a in given.values() if a)
-            try:
-                self.journal.add(dumped([features, targets]), len(y), given, filter(None, scores))
-            except sqlite3.Error:  # the model has rows that the client will send again
-                self._start_from(self._load(self.checkpoints.path))
-                self._replay()
-                raise
+            self._is_ahead = True
+            self.journal.add(dumped([features, targets]), len(y), given, filter(None, scores))
+            self._is_ahead = False
         return Receipt(learned=len(targets), ignored=len(labels) - len(targets), new_columns=new)
 
     def _joined(
@@ -173,8 +171,8 @@ class Service:
         """Drop old ids, and save at intervals and at the end."""
         due, is_failing = time.monotonic() + SAVE_EVERY, False
         while not stopping.is_set():
-            is_urgent = self.journal.unsaved_bytes > MOST_UNSAVED / 2 and not is_failing
-            if is_urgent or time.monotonic() > due:
+            is_urgent = self._is_ahead or self.journal.unsaved_bytes > MOST_UNSAVED / 2
+            if (is_urgent and not is_failing) or time.monotonic() > due:
                 is_failing = not await self.save()
                 due = time.monotonic() + SAVE_EVERY
             try:
@@ -186,16 +184,21 @@ class Service:
         await self.save()
 
     async def save(self) -> bool:
-        """Whether the model's file now has every label."""
+        """Whether it succeeded."""
         async with self._writing:
             try:
+                if self._is_ahead:  # the client will send those rows again
+                    self._start_from(self._load(self.checkpoints.path))
+                    self._replay()
+                    self._is_ahead = False
                 if self.journal.unsaved_rows:
                     await self.checkpoints.save(self.model)
             except Exception as error:
                 self.failed_saves += 1
                 path = self.checkpoints.path
                 LOG.error("%s was not saved, and its labels stay in the journal: %s", path, error)
-            return not self.journal.unsaved_rows
+                return False
+        return True
 
 
 def dumped(value: Any) -> bytes:

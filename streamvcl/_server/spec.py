@@ -17,6 +17,10 @@ from streamvcl._server.bodies import (
 from streamvcl._server.names import WIDEST
 
 CELL = {"type": ["number", "string", "boolean", "null"]}
+USUAL: dict[str, dict[str, Any]] = {  # other forms, such as "$4.50", are read as in a file
+    "number": {"type": ["number", "null"]},
+    "time": {"type": ["string", "null"], "format": "date-time"},
+}
 REFUSALS = {
     401: "The token is missing or wrong",
     403: "The request came from a web page, or for another host",
@@ -60,7 +64,10 @@ def require_token(spec: dict[str, Any]) -> None:
 
 def _request(kind: type[BaseModel], columns: Columns, more: dict[str, Any]) -> dict[str, Any]:
     """The example has only nulls, so that a click on the page teaches the model nothing."""
-    named = {str(name): CELL | {"description": held} for name, held in columns.items()}
+    named = {
+        str(name): CELL | USUAL.get(held, {}) | {"description": held}
+        for name, held in columns.items()
+    }
     named = named if len(named) <= WIDEST else {}
     one = kind.model_json_schema()
     one["properties"]["features"] = {

@@ -227,10 +227,10 @@ def test_another_encoding_is_named():
 def on_waiting(monkeypatch, call):
     acquire = filelock.FileLock.acquire
 
-    def spying(lock, blocking=True):
-        if blocking:
+    def spying(lock, timeout):
+        if timeout and lock.lock_file.endswith(".lock"):
             call()
-        return acquire(lock, blocking=blocking)
+        return acquire(lock, timeout=timeout)
 
     monkeypatch.setattr(filelock.FileLock, "acquire", spying)
 

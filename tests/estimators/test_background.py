@@ -143,7 +143,9 @@ def test_a_full_queue_holds_the_caller_back_and_drops_nothing(monkeypatch):
             served.learn_many(X[:20], Y[:20])
             assert begun.wait(PATIENCE)
             for row in ROWS[20:52]:
+                assert not served.is_full
                 served.learn_one(*row)
+            assert served.is_full
             rest = pool.submit(lambda: [served.learn_one(*row) for row in ROWS[52:]])
             with pytest.raises(TimeoutError):
                 rest.result(0.2)

@@ -23,7 +23,7 @@ from streamvcl._shared import matrices
 from streamvcl._shared.rows import Kind, Rows
 
 SAMPLE = 5000  # of the file's rows, whose columns are compared
-MOST_CHARTS = 6
+MOST_CHARTS, LEAST_BAR = 6, 0.005
 NONE_KEPT = 'the model keeps no rows to compare with, as with replay=0 or method="analytic"'
 
 
@@ -107,11 +107,13 @@ def _columns(features: FeatureColumns, sample: pa.Table) -> Section:
         f"Shifted: {shifted:,} of {len(shifts):,}, beside the model's {len(kept):,} kept rows.",
         "The distance is the share of the file's rows that would have to change for a match.",
     ]
-    pictures = [
-        charts.bars(name, [*map(shown, each.names)], {"kept rows": each.kept, "file": each.file})
-        for name, each in shifts[:MOST_CHARTS]
-    ]
-    return Section("Columns", text, table, pictures)
+    return Section("Columns", text, table, [_chart(*each) for each in shifts[:MOST_CHARTS]])
+
+
+def _chart(name: str, found: Shift) -> charts.Chart:
+    seen = np.flatnonzero(np.maximum(found.kept, found.file) > LEAST_BAR)
+    shares = {"kept rows": found.kept[seen], "file": found.file[seen]}
+    return charts.bars(name, [shown(found.names[at]) for at in seen], shares)
 
 
 def _shifts(features: FeatureColumns, sample: pa.Table, kept: Rows) -> Iterator[tuple[str, Shift]]:

@@ -164,7 +164,7 @@ def _split(kept: Sample, file: Sample) -> Shift:
         ours, theirs = (np.average(b, 0, s.w) for b, s in zip(bins, (kept, file), strict=True))
         shifts.append((theirs - ours, bins))
     _, bins = max(shifts, key=lambda each: each[0])
-    return Shift.of(["like the kept texts", "unlike them"], kept, file, *bins)
+    return Shift.of(["usual wording", "other wording"], kept, file, *bins)
 
 
 def _date(seconds: float) -> str:
