@@ -358,7 +358,7 @@ def test_the_readmes_commands_run():
     readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8").splitlines()
     starts = "streamvcl example", "streamvcl learn", "streamvcl predict"
     commands = [line.split("#")[0].split()[1:] for line in readme if line.startswith(starts)]
-    assert [invoke(*command).exit_code for command in commands] == [0, 0, 0]
+    assert [invoke(*command).exit_code for command in commands] == [0, 0, 0, 0]
     assert len(pd.read_csv("answers.csv")) == len(pd.read_csv("new-orders.csv"))
     (model := ContinualClassifier.load("orders.model")).flush()
     orders = pd.read_csv("orders.csv")
