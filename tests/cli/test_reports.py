@@ -147,6 +147,21 @@ def test_later_dates_are_expected_and_a_lost_column_is_not(trained):
     assert [found[name] for name in ("when", "city", "note")] == ["later dates", *["shifted"] * 2]
 
 
+def test_a_long_sorted_file_is_sampled_all_over(trained, monkeypatch):
+    monkeypatch.setattr("streamvcl._cli.reports.score.SAMPLE", 500)
+    monkeypatch.setattr("streamvcl._cli.reading.CELLS_AT_ONCE", 1000)
+    trained.save("m")
+    orders(1500, 1).sort_values("amount").to_parquet("new.parquet")
+    assert verdicts(invoke("score", "new.parquet", "--model", "m"))["amount"] == "alike"
+
+
+def test_only_more_new_levels_than_usual_count():
+    kept = Sample(np.r_[0:500, np.repeat(np.r_[500:750], 2)] * 1.0, np.ones(1000))
+    for new in (500, 510, 900):
+        file = Sample(np.r_[2000 : 2000 + new, : 1000 - new] * 1.0, np.ones(1000))
+        assert shift.of_levels(kept, file, []).distance == pytest.approx(new / 1000 - 0.5)
+
+
 def test_chance_seldom_passes_its_level():
     rng, passed = np.random.default_rng(0), []
     for size in [10, 100] * 100:

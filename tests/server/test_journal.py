@@ -199,6 +199,15 @@ def test_the_oldest_ids_go_past_the_bounds_and_labels_never(monkeypatch):
     assert [*store.unsaved()] == [b"batch"]
 
 
+def test_the_server_drops_old_ids(monkeypatch):
+    saved()
+    server = Server()
+    server("/predict", {"features": ROWS[0], "id": 0})
+    monkeypatch.setattr(journal, "MOST_SECONDS", -1)
+    maintained(server, lambda: not server.service.journal.answered("0"))
+    assert server("/learn", {"id": 0, "target": "no"}).status == 404
+
+
 def test_only_recent_scores_count_and_are_kept():
     store = Journal(Path("j"), "")
     store.add(b"", 1, [], [(0, 0)] * 500 + [(1, 2)] * journal.RECENT)
