@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from helpers import small
 
 from streamvcl import ContinualClassifier
+from streamvcl._cli.serve import load
 from streamvcl._estimators import either
 from streamvcl._server.app import application
 from streamvcl._server.service import Service
@@ -36,7 +37,9 @@ class Reply(NamedTuple):
 
 class Server:
     def __init__(self, token="", target="y", ignored=("order",)):
-        self.service = Service(Path("m").resolve(), either.load, target, ignored)
+        self.service = Service(
+            Path("m").resolve(), lambda path: load(path)._replace(target=target, ignored=ignored)
+        )
         self.app = application(self.service, token)
 
     def __call__(self, path, body=None, **headers):

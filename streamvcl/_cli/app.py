@@ -198,9 +198,7 @@ def serve(
     from streamvcl._cli.serve import serve_model
 
     with _reporting_on_files():
-        is_saved = serve_model(model, host, port)
-    if not is_saved:
-        raise typer.Exit(1)
+        serve_model(model, host, port)
 
 
 @app.command()

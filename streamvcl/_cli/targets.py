@@ -79,9 +79,9 @@ class LabelColumn:
 
     def read(self, array: pa.Array) -> list[Any]:
         different, places = columns.distinct(array)
-        return [*map([*map(self._label, different)].__getitem__, places.tolist())]
+        return [*map([*map(self.label, different)].__getitem__, places.tolist())]
 
-    def _label(self, cell: Any) -> Hashable:
+    def label(self, cell: Any) -> Hashable:
         if cells.is_missing(cell) or level(cell) in self.missing:
             return None
         if (key := spelling(cell)) in self.known:
@@ -106,7 +106,7 @@ class LabelColumn:
         for array in filter(len, arrays):
             counts.update(dict(columns.counted(array)))
             last = array[-1].as_py()
-        left_out = Counter({cell: n for cell, n in counts.items() if self._label(cell) is None})
+        left_out = Counter({cell: n for cell, n in counts.items() if self.label(cell) is None})
         self._refuse_doubtful_gaps(left_out, counts.total())
         is_new = counts[last] == 1 and (key := spelling(last)) in self.known.keys() - before
         if is_new and counts.total() > MOST_CLASSES and not key.isdigit():

@@ -19,11 +19,16 @@ def of_classes(model: Background, rows: list[Row], is_alone: bool) -> list[dict[
         each = [dict(zip(labels, p, strict=True)) for p in model.predict_proba(rows).tolist()]
     return [
         {
-            "prediction": max(p, key=p.__getitem__, default=None),
+            "prediction": _plain(max(p, key=p.__getitem__, default=None)),
             "probabilities": {str(label): share for label, share in p.items()},
         }
         for p in each
     ]
+
+
+def _plain(label: Any) -> Any:
+    """As a client can send it back."""
+    return str(label) if isinstance(label, tuple) else label
 
 
 def of_numbers(model: Background, rows: list[Row], is_alone: bool) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import socket
 import sqlite3
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -21,12 +21,14 @@ from streamvcl._server.bodies import (
     Question,
     Refusal,
 )
-from streamvcl._server.service import LOG, Service, dumped
+from streamvcl._server.learner import LOG
+from streamvcl._server.service import Service, dumped
 
-MOST_CONNECTIONS = 1000
+MOST_REQUESTS = 1000  # at once, since each holds a body
 GRACE = 5  # seconds for open requests, once it is told to stop
-FAILURES = Refusal, sqlite3.Error, OSError
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def application(service: Service, token: str) -> ASGIApp:
@@ -46,7 +48,6 @@ def application(service: Service, token: str) -> ASGIApp:
     @app.post("/predict", **spec.of_predict(columns))
     async def predict(request: Request) -> Response:
         """Answer for one row, or for a list of them."""
-        guard.check(request, token)
         questions, is_alone = await parsing.read(request, Question)
         wanted = request.query_params.get("uncertainty") if request.scope["query_string"] else None
         if wanted not in (None, "true", "false"):
@@ -57,39 +58,61 @@ def application(service: Service, token: str) -> ASGIApp:
     @app.post("/learn", **spec.of_learn(columns))
     async def learn(request: Request) -> Response:
         """Learn one label, or a list of them: all of it or none. They are then safe on disk."""
-        guard.check(request, token)
         receipt = await service.learn((await parsing.read(request, Label))[0])
         return Response(receipt.model_dump_json(exclude_defaults=True), media_type=JSON)
 
     @app.get("/status", response_model_exclude_unset=True, responses=spec.refusals())
-    async def status(request: Request) -> Health:
+    async def status() -> Health:
         """How the model is doing."""
-        guard.check(request, token)
         return await service.health()
 
     @app.get("/metrics", response_class=PlainTextResponse, responses=spec.refusals())
-    async def metrics(request: Request) -> Response:
+    async def metrics() -> Response:
         """The same for Prometheus."""
-        return Response((await status(request)).exposed(), media_type="text/plain; version=0.0.4")
+        return Response((await status()).exposed(), media_type="text/plain; version=0.0.4")
 
     app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
-    for kind in FAILURES:
-        app.add_exception_handler(kind, _refused)
+    app.add_exception_handler(sqlite3.Error, lambda request, error: _refused(error))
     if token:
         spec.require_token(app.openapi())
+    return _guarded(app, {"/predict": predict, "/learn": learn}, token)
 
-    async def directly(scope: Scope, receive: Receive, send: Send) -> None:
-        """FastAPI's layers take as long as a prediction, and these two routes need none of them."""
-        endpoint = {"/predict": predict, "/learn": learn}.get(scope.get("path", ""))
-        if not (endpoint and scope.get("method") == "POST"):
-            return await app(scope, receive, send)
+
+def _guarded(app: FastAPI, posts: dict[str, Endpoint], token: str) -> ASGIApp:
+    """It calls the `posts` itself, since FastAPI's layers take as long as a prediction."""
+    room = asyncio.Semaphore(MOST_REQUESTS)
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        respond: ASGIApp = app
         try:
-            response = await endpoint(request := Request(scope, receive))
-        except FAILURES as error:
-            response = await _refused(request, error)
-        await response(scope, receive, send)
+            if scope["type"] == "http":
+                guard.check(request := Request(scope, receive), token)
+                if request.method == "POST" and (endpoint := posts.get(scope["path"])):
+                    if room.locked():
+                        raise Refusal(503, "too many requests are open: send it again")
+                    async with room:
+                        respond = await endpoint(request)
+        except asyncio.CancelledError:
+            respond = _refused(Refusal(503, "the server is stopping"))
+        except Exception as error:
+            respond = _refused(error)
+        await respond(scope, receive, send)
 
-    return directly
+    return guarded
+
+
+def _refused(error: Exception) -> Response:
+    if not isinstance(error, Refusal):
+        LOG.error("a request failed: %r", error, exc_info=not isinstance(error, sqlite3.Error))
+        error = Refusal(503, "the request could not be carried out: see the server's log")
+    body = error.problem.model_dump_json(exclude_none=True)
+    return Response(body, error.status, HEADERS.get(error.status), JSON)
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: object) -> None:
+        """Uvicorn's own would skip the last save at a second signal, and end by the first."""
+        self.should_exit = True
 
 
 def run(app: ASGIApp, listener: socket.socket, greet: Callable[[], None]) -> None:
@@ -99,19 +122,10 @@ def run(app: ASGIApp, listener: socket.socket, greet: Callable[[], None]) -> Non
         log_level="warning",
         access_log=False,
         proxy_headers=False,
-        limit_concurrency=MOST_CONNECTIONS,
         timeout_graceful_shutdown=GRACE,
     )
-    server = uvicorn.Server(config)
-    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again as it ends
+    server = _Server(config)
+    for number in (signal.SIGINT, signal.SIGTERM):  # from the greeting on
         signal.signal(number, server.handle_exit)
     greet()
     server.run([listener])
-
-
-async def _refused(request: Request, error: Exception) -> Response:
-    if not isinstance(error, Refusal):
-        LOG.error("the journal failed: %s", error)
-        error = Refusal(503, "the journal cannot be used: see the server's log")
-    body = error.problem.model_dump_json(exclude_none=True)
-    return Response(body, error.status, HEADERS.get(error.status), JSON)

@@ -53,6 +53,7 @@ class Receipt(BaseModel):
     learned: int
     ignored: int = Field(description="The labels whose ids have had one")
     new_columns: list[str] = []
+    new_classes: list[str] = []
 
 
 class Health(BaseModel):
@@ -91,7 +92,7 @@ class Problem(BaseModel):
 
 
 class Refusal(Exception):
-    """A request that changed nothing."""
+    """An error for the client."""
 
     def __init__(self, status: int, detail: str, column: object = None) -> None:
         super().__init__(detail)

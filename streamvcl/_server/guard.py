@@ -11,6 +11,7 @@ from fastapi import Request
 from streamvcl._server.bodies import Refusal
 
 TOKEN = "STREAMVCL_TOKEN"
+OPEN = {"/", "/docs", "/openapi.json"}  # a browser cannot send the token for them
 
 
 def listening(host: str, port: int, token: str) -> socket.socket:
@@ -30,6 +31,8 @@ def listening(host: str, port: int, token: str) -> socket.socket:
 
 def check(request: Request, token: str) -> None:
     headers = request.headers
+    if token and request.scope["path"] in OPEN:
+        return
     if token:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         is_right = hmac.compare_digest(given.strip().encode("latin-1"), token.encode())

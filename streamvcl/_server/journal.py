@@ -18,7 +18,7 @@ TABLES = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     PRAGMA journal_size_limit = 16777216;
-    CREATE TABLE IF NOT EXISTS model (subject TEXT, staged INTEGER);
+    CREATE TABLE IF NOT EXISTS model (kind TEXT, target TEXT, staged INTEGER);
     CREATE TABLE IF NOT EXISTS ids (
         number INTEGER PRIMARY KEY, id TEXT UNIQUE, time REAL, features BLOB, answer BLOB
     );
@@ -35,21 +35,22 @@ class Answered(NamedTuple):
 class Journal:
     """A commit survives a killed process, and after `sync` a power cut too."""
 
-    def __init__(self, path: Path, subject: str) -> None:
-        """The `subject` says what the model predicts, so that no other gets its labels."""
+    def __init__(self, path: Path, kind: str, target: str | None) -> None:
+        """It notes what the model predicts, so that no other gets its labels."""
         self.path = path
         path.touch(PRIVATE)
         self._db = db = sqlite3.connect(path, timeout=1, isolation_level=None)
         db.executescript(TABLES)
         db.execute(
-            "INSERT INTO model SELECT ?, 0 WHERE NOT EXISTS (SELECT * FROM model)", [subject]
+            "INSERT INTO model SELECT ?, ?, 0 WHERE NOT EXISTS (SELECT * FROM model)",
+            [kind, target],
         )
-        (found,) = db.execute("SELECT subject FROM model").fetchone()
-        if not (found.startswith(subject) or subject.startswith(found)):  # one may lack the name
+        its_kind, its_target = db.execute("SELECT kind, target FROM model").fetchone()
+        if its_kind != kind or len({its_target, target} - {None}) > 1:
             db.close()
             raise ValueError(
-                f"{path} belongs to a model that predicts {found}, and this one predicts "
-                f"{subject}. Put that model back, or delete the journal"
+                f"{path} belongs to a model of another target (the {its_kind} "
+                f"{its_target or 'with no name'}). Put that model back, or delete the journal"
             )
         self._log = os.open(f"{path}-wal", os.O_RDWR)
         self._count_unsaved()

@@ -1,55 +1,46 @@
-"""What the server does, apart from HTTP. All of it runs on one event loop."""
+"""Keeps the model, its journal and its file in step. All of it runs on one event loop."""
 
 import asyncio
 import json
-import logging
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
-from streamvcl import Background, ContinualClassifier, ContinualRegressor
-from streamvcl._server import answers, names
+from streamvcl import Background
+from streamvcl._server import answers
 from streamvcl._server.bodies import Features, Health, Label, Question, Receipt, Refusal
 from streamvcl._server.checkpoints import Checkpoints
 from streamvcl._server.journal import Journal
+from streamvcl._server.learner import LOG, Learner, Load
 
 SAVE_EVERY, TICK = 30.0, 0.25  # seconds
 MOST_UNSAVED = 2**28  # bytes of labels. Half of it calls for a save
-LOG = logging.getLogger("streamvcl")
-
-Model = ContinualClassifier | ContinualRegressor
 
 
 class Service:
-    def __init__(
-        self, path: Path, load: Callable[[Path], Model], target: str | None, ignored: Sequence[str]
-    ) -> None:
-        """The caller holds the model's lock. The `target` is its column's name, if it has one."""
-        self._load, self._left_out = load, [*ignored, *filter(None, [target])]
-        self._start_from(load(path))
-        subject = f"a {self.model.schema.target}" + f", {target!r}" * bool(target)
-        self._answer([{}], is_alone=True)  # it refuses a model with tasks, and warms the others
-        self.journal = Journal(path.with_name(f"{path.name}.journal"), subject)
+    def __init__(self, path: Path, load: Load) -> None:
+        """The caller holds the model's lock."""
+        self._load, self.learner = load, Learner(load(path))
+        subject = self.model.schema.target, self.learner.target
+        self.journal = Journal(path.with_name(f"{path.name}.journal"), *subject)
         self.checkpoints = Checkpoints(path, self.journal)
         self._replay()
         self._writing = asyncio.Lock()  # a save keeps labels out
         self._is_ahead = False  # the model has rows that the journal failed to store
         self.failed_saves = 0
 
-    def _start_from(self, model: Model) -> None:
-        self.model, self.has_classes = Background(model), model.schema.target == "class"
-        self.columns = names.Columns(model.schema.columns, self._left_out)
+    @property
+    def model(self) -> Background:
+        return self.learner.model
 
     def _replay(self) -> None:
         for batch in self.journal.unsaved():
             try:
-                self._teach(*json.loads(batch))
+                self.learner.replay(*json.loads(batch))
             except Refusal as refusal:
                 raise ValueError(
                     f"{self.journal.path} has labels that the model refuses: {refusal}. Put back "
@@ -61,27 +52,15 @@ class Service:
     ) -> list[dict[str, Any]]:
         if not questions:
             return []
-        rows, unknown = zip(*(self.columns.read(q.features) for q in questions), strict=True)
-        with _refusing():
-            found = self._answer([*rows], is_alone)
-            if with_uncertainty:
-                total, _, epistemic = self.model.predict_uncertainty(rows[0] if is_alone else rows)
-                for answer, *both in zip(found, total.tolist(), epistemic.tolist(), strict=True):
-                    answer["uncertainty"], answer["epistemic"] = both
+        found = self.learner.answer([q.features for q in questions], is_alone, with_uncertainty)
         waiting = []
-        for question, answer, columns in zip(questions, found, unknown, strict=True):
+        for question, answer in zip(questions, found, strict=True):
             if question.id is not None:
                 waiting.append((str(question.id), dumped(question.features), dumped(answer)))
                 answer["id"] = question.id
-            if columns:
-                answer["unknown_columns"] = columns
         if waiting:
             self.journal.remember(waiting)
         return found
-
-    def _answer(self, rows: list[answers.Row], is_alone: bool) -> list[dict[str, Any]]:
-        answer = answers.of_classes if self.has_classes else answers.of_numbers
-        return answer(self.model, rows, is_alone)
 
     async def learn(self, labels: list[Label]) -> Receipt:
         """It returns once they are on disk."""
@@ -89,7 +68,11 @@ class Service:
         async with self._writing:
             self._check_room()
             receipt = self._learn(labels)
-        await asyncio.to_thread(self.journal.sync)
+        try:
+            await asyncio.to_thread(self.journal.sync)
+        except (OSError, asyncio.CancelledError) as error:
+            LOG.error("the journal was not synced: %r", error)
+            raise Refusal(507, "the labels were learned, but may not be on disk") from None
         return receipt
 
     def _check_room(self) -> None:
@@ -99,65 +82,51 @@ class Service:
             raise Refusal(503, "the labels cannot be stored: see the server's log")
 
     def _learn(self, labels: list[Label]) -> Receipt:
-        features, targets, given = self._joined(labels)
-        new: list[str] = []
-        if targets:
-            y, new = self._teach(features, targets)
-            scores = (answers.scored(json.loads(a), y[at]) for at, a in given.values() if a)
-            self._is_ahead = True
-            self.journal.add(dumped([features, targets]), len(y), given, filter(None, scores))
-            self._is_ahead = False
-        return Receipt(learned=len(targets), ignored=len(labels) - len(targets), new_columns=new)
+        joined = self._joined(labels)
+        if not joined:
+            return Receipt(learned=0, ignored=len(labels))
+        features, targets = [row for _, row, _ in joined], [label.target for label, *_ in joined]
+        fresh = [at for at, (label, *_) in enumerate(joined) if label.features is not None]
+        y, columns, classes = self.learner.learn(features, targets, fresh)
+        self._is_ahead = True
+        keys = [str(label.id) for label, *_ in joined if label.id is not None]
+        given = zip((answer for *_, answer in joined), y, strict=True)
+        scores = (answers.scored(json.loads(answer), target) for answer, target in given if answer)
+        self.journal.add(dumped([features, targets]), len(y), keys, filter(None, scores))
+        self._is_ahead = False
+        return Receipt(
+            learned=len(y), ignored=len(labels) - len(y), new_columns=columns, new_classes=classes
+        )
 
-    def _joined(
-        self, labels: list[Label]
-    ) -> tuple[list[Features], list[Any], dict[str, tuple[int, bytes | None]]]:
-        """The rows to learn, and for each of their ids its place and the answer that it got."""
-        features: list[Features] = []
-        targets, unknown, given = list[Any](), [], {}
+    def _joined(self, labels: list[Label]) -> list[tuple[Label, Features, bytes | None]]:
+        """Each label that is its id's first, with its row and the answer that it got."""
+        joined, keys, unknown = [], set(), []
         for label in labels:
-            row = label.features
+            row, answered = label.features, None
             if label.id is not None:
                 answered = self.journal.answered(key := str(label.id))
-                if key in given or (answered and not answered.features):
+                if key in keys or (answered and not answered.features):
                     continue
-                given[key] = len(targets), answered and answered.answer
-                if row is None and answered and answered.features:
-                    row = json.loads(answered.features)
+                keys.add(key)
+            if row is None and answered and answered.features:
+                row = json.loads(answered.features)
             if row is None:
                 unknown.append(label.id)
             else:
-                features.append(row)
-                targets.append(label.target)
+                joined.append((label, row, answered.answer if answered else None))
         if unknown:
             raise Refusal(
                 404,
                 f"no features are kept for id {', '.join(map(repr, unknown))}: it was not given to "
                 "/predict, or has expired. Send the features with the label",
             )
-        return features, targets, given
-
-    def _teach(self, features: list[Features], targets: list[Any]) -> tuple[list[Any], list[str]]:
-        """The targets as they were learned, and the columns that were new."""
-        rows, unknown = zip(*map(self.columns.read, features), strict=True)
-        if self.has_classes:
-            y = names.labels(targets, self.model.classes_.tolist())
-        else:
-            y = names.numbers(targets)
-        with _refusing():
-            if len(y) == 1:  # most calls, in short
-                self.model.learn_one(rows[0], y[0])
-            else:
-                self.model.learn_many(rows, y)
-        if new := [*dict.fromkeys(name for each in unknown for name in each)]:
-            self.columns = names.Columns(self.model.schema.columns, self._left_out)
-        return y, [name for name in new if name in self.columns.exact]
+        return joined
 
     async def health(self) -> Health:
         status = await asyncio.to_thread(lambda: self.model.status)
         count, hits, loss = self.journal.scores()
         scores: dict[str, Any] = {"answers_accuracy": hits, "answers_log_loss": loss}
-        if not self.has_classes:
+        if not self.learner.has_classes:
             scores = {"answers_rmse": loss and loss**0.5, "answers_coverage": hits}
         return Health(
             **asdict(status),
@@ -188,7 +157,7 @@ class Service:
         async with self._writing:
             try:
                 if self._is_ahead:  # the client will send those rows again
-                    self._start_from(self._load(self.checkpoints.path))
+                    self.learner = Learner(self._load(self.checkpoints.path))
                     self._replay()
                     self._is_ahead = False
                 if self.journal.unsaved_rows:
@@ -203,13 +172,3 @@ class Service:
 
 def dumped(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null")
-
-
-@contextmanager
-def _refusing() -> Iterator[None]:
-    """The model's advice is for Python programs, so only its `problem` is passed on."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        problem, column = getattr(error, "problem", str(error)), getattr(error, "column", None)
-        raise Refusal(422, problem, column) from None

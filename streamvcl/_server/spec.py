@@ -21,6 +21,7 @@ USUAL: dict[str, dict[str, Any]] = {  # other forms, such as "$4.50", are read a
     "number": {"type": ["number", "null"]},
     "time": {"type": ["string", "null"], "format": "date-time"},
 }
+EXAMPLES = {"number": 0, "time": "2025-03-01T09:30:00Z"}
 REFUSALS = {
     401: "The token is missing or wrong",
     403: "The request came from a web page, or for another host",
@@ -29,6 +30,7 @@ REFUSALS = {
     415: "The body is not declared as JSON",
     422: "A row or a target is bad. Nothing was changed",
     503: "The queue or the disk is full. Send it again later",
+    507: "The labels were learned, but may not be on disk",
 }
 
 Columns = Mapping[Hashable, str]
@@ -46,8 +48,8 @@ def of_predict(columns: Columns) -> dict[str, Any]:
 def of_learn(columns: Columns) -> dict[str, Any]:
     return {
         "response_model": Receipt,
-        "responses": refusals(404, 413, 415, 422),
-        "openapi_extra": _request(Label, columns, {"target": None}),
+        "responses": refusals(404, 413, 415, 422, 507),
+        "openapi_extra": _request(Label, columns, {"target": ""}),
     }
 
 
@@ -63,12 +65,12 @@ def require_token(spec: dict[str, Any]) -> None:
 
 
 def _request(kind: type[BaseModel], columns: Columns, more: dict[str, Any]) -> dict[str, Any]:
-    """The example has only nulls, so that a click on the page teaches the model nothing."""
+    """The example's target is blank, so that a click on the page teaches the model nothing."""
+    columns = columns if len(columns) <= WIDEST else {}
     named = {
         str(name): CELL | USUAL.get(held, {}) | {"description": held}
         for name, held in columns.items()
     }
-    named = named if len(named) <= WIDEST else {}
     one = kind.model_json_schema()
     one["properties"]["features"] = {
         "type": "object",
@@ -76,6 +78,7 @@ def _request(kind: type[BaseModel], columns: Columns, more: dict[str, Any]) -> d
         "additionalProperties": CELL,
     }
     schema = {"anyOf": [one, {"type": "array", "items": one, "maxItems": MOST_ROWS}]}
-    example = {"features": dict.fromkeys(named), **more}
+    row = {str(name): EXAMPLES.get(held, "") for name, held in columns.items()}
+    example = {"features": row, **more}
     content = {"application/json": {"schema": schema, "example": example}}
     return {"requestBody": {"required": True, "content": content}}

@@ -136,7 +136,7 @@ RECORDS = {
         drift="concepts",
     ),
     "extremes": _record(Extremes, "values counts"),
-    "history": _record(History, "rows updates concept_changes failed_updates tests changes"),
+    "history": _record(History, "rows updates concept_changes failed_updates tests changes ahead"),
     # The short-term adapter.
     "short-term": _record(AdapterState, "delay filters", stacking="mix", recent_rows="voters"),
     "class-mix": _record(ClassStacking, logistic="choice"),

@@ -157,11 +157,15 @@ class Engine:
                     heir = learner.inheriting(drift.held_rows)
                     successor = heir.learn(successor, Rows.join([inherited, rows]))
             after = after._replace(snapshot=successor, short_term=state.short_term.restarted())
-            history = state.history.changed(row := state.history.rows + stop, onset is not None)
+            answered = self.pending.read(
+                min(state.history.ahead, stop - 1), stop, snapshot.features
+            )
+            history = state.history.tested(len(answered), learner.test(snapshot, answered))
+            history = history.changed(stop, onset is not None)
             self._commit(after._replace(history=history), self.pending)
             return LOG.info(
                 "the concept changed by row %d: %s answers now, and the last one goes to the pool",
-                row,
+                history.rows + stop,
                 "a new posterior" if onset is None else "an earlier posterior",
             )
         if drift.background and not state.drift.background and not state.failures:

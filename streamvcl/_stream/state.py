@@ -37,6 +37,7 @@ class History(NamedTuple):
     changes: tuple[
         tuple[int, bool], ...
     ] = ()  # the last ones' rows, and if a pooled model returned
+    ahead: int = 0  # pending rows that the model before a change has been tested on
 
     @property
     def recent_miss(self) -> float | None:
@@ -51,12 +52,17 @@ class History(NamedTuple):
         return self._replace(**changed)
 
     def tested(self, rows: int, miss: float | None) -> Self:
-        tests = self.tests if miss is None else (*self.tests, (rows, miss))
+        tests = self.tests if miss is None or not rows else (*self.tests, (rows, miss))
         return self._replace(tests=tests[-MOST_KEPT:])
 
-    def changed(self, row: int, is_a_return: bool) -> Self:
-        changes = (*self.changes, (row, is_a_return))[-MOST_KEPT:]
-        return self.plus(concept_changes=1)._replace(changes=changes)
+    def changed(self, ahead: int, is_a_return: bool) -> Self:
+        changes = (*self.changes, (self.rows + ahead, is_a_return))[-MOST_KEPT:]
+        return self.plus(concept_changes=1)._replace(changes=changes, ahead=ahead)
+
+    def after(self, rows: int, miss: float | None) -> Self:
+        """A chunk's update."""
+        done = min(self.ahead, rows)
+        return self.plus(rows=rows, updates=1, ahead=-done).tested(rows - done, miss)
 
 
 class State(NamedTuple):
@@ -90,8 +96,8 @@ class State(NamedTuple):
             short_term, miss = short_term.fitted(snapshot, chunk, options.adapter_rows)
         else:
             short_term = short_term.cleared()  # its rows' room goes to the reservoir
-        if snapshot and miss is None:
-            miss = learner.test(snapshot, chunk)
+        if snapshot and miss is None and (untested := chunk[self.history.ahead :]):
+            miss = learner.test(snapshot, untested)
 
         def learned(learner: Learner, last: Snapshot | None) -> Any:
             if last and options.half_life:
@@ -106,7 +112,7 @@ class State(NamedTuple):
             short_term,
             drift,
             weight=self.weight + float(chunk.w.sum()),
-            history=self.history.plus(rows=len(chunk), updates=1).tested(len(chunk), miss),
+            history=self.history.after(len(chunk), miss),
             extremes=self.extremes.plus(chunk.x, learner.kinds),
         )
 

@@ -147,6 +147,16 @@ def test_later_dates_are_expected_and_a_lost_column_is_not(trained):
     assert [found[name] for name in ("when", "city", "note")] == ["later dates", *["shifted"] * 2]
 
 
+@pytest.mark.parametrize(
+    ("kept", "file", "rise"),
+    [(1e9, [2e9, np.nan], "missing"), (1e9, [2e9, 0], "before"), (30_000, [80_000] * 2, "after")],
+)
+def test_later_dates_hide_no_broken_ones_and_a_time_of_day_is_never_later(kept, file, rise):
+    samples = np.arange(500.0) + kept, np.repeat(file, [300, 200])
+    found = shift.of_times(*(Sample(each, np.ones(500)) for each in samples))
+    assert (found.verdict, found.names[found.risen].split()[0]) == ("shifted", rise)
+
+
 def test_a_long_sorted_file_is_sampled_all_over(trained, monkeypatch):
     monkeypatch.setattr("streamvcl._cli.reports.score.SAMPLE", 500)
     monkeypatch.setattr("streamvcl._cli.reading.CELLS_AT_ONCE", 1000)
@@ -228,6 +238,10 @@ def test_inspect_shows_where_the_concept_changed():
     lines = sections(invoke("inspect", "m", "--report", "r.html"))["Changes of concept"]
     found = [(int(row.replace(",", "")) // 600, *what) for row, what in [*lines.items()][2:]]
     assert found == [(4, "an earlier posterior, from the pool"), (2, "a new posterior")]
+    history = model._engine.state.history
+    counts, means = np.array(history.tests).T
+    misses = dict(zip(history.rows - counts.sum() + counts.cumsum(), means, strict=True))
+    assert misses[history.changes[-1][0]] > 0.5  # of the model that answered those rows
     assert "change of concept" in Page("r.html").drawn
 
 

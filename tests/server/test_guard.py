@@ -26,7 +26,7 @@ CALLS = [("/learn", labels(0, 1)), ("/predict", []), ("/status", None), ("/metri
 def test_a_web_page_is_refused(headers):
     saved()
     server = Server()
-    assert {server(*call, **headers).status for call in CALLS} == {403}
+    assert {server(*call, **headers).status for call in [*CALLS, ["/openapi.json"]]} == {403}
     assert server.rows_seen == 120
 
 
@@ -36,7 +36,7 @@ def test_what_a_browser_sends_without_asking_first_is_refused():
     for kind in (None, "text/plain", "text/plain; application/json", "multipart/form-data"):
         assert server(*CALLS[0], content_type=kind).status == 415
     asking = server("/learn", method="OPTIONS", origin="https://page.example")
-    assert (asking.status, "access-control-allow-origin" in asking.headers) == (405, False)
+    assert (asking.status, "access-control-allow-origin" in asking.headers) == (403, False)
     for host in ("localhost:8000", "[::1]:8000", "127.0.0.1"):
         assert server(*CALLS[0], host=host, origin=f"http://{host}").status == 200
 

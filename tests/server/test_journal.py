@@ -132,6 +132,24 @@ def test_a_full_disk_refuses_labels_and_they_are_learned_once_when_sent_again():
     assert fingerprint(server.model) == fingerprint(model)
 
 
+def test_a_failed_sync_does_not_ask_for_the_labels_again(monkeypatch):
+    saved()
+    server = Server()
+    monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
+    assert (server("/learn", labels(0, 1)).status, server.rows_seen) == (507, 121)
+
+
+@pytest.mark.parametrize("name", ["discount", "discounts"])
+def test_a_column_that_was_learned_after_a_kill_costs_no_label(name):
+    saved()
+    server = Server()
+    server(
+        "/learn", [*labels(0, 3), {"features": {"city": "Oslo", "discount": "MAY"}, "target": "no"}]
+    )
+    assert learn(f"city,{name},y\nOslo,1.5,no\nLima,2.5,yes\n").exit_code == 0
+    assert server.restarted().rows_seen == 126
+
+
 def test_a_model_that_another_program_put_there_is_not_overwritten(caplog, monkeypatch):
     saved(seed=1)
     shutil.copy("m", "new")
@@ -155,12 +173,12 @@ def test_another_models_journal_is_refused():
     server("/learn", labels(0, 3))
     server.restarted(target="y").service.journal.close()
     saved(ContinualRegressor, range(120))
-    with pytest.raises(ValueError, match="predicts a class, and this one predicts a number"):
+    with pytest.raises(ValueError, match="the class with no name"):
         Server()
     Path("m.journal").unlink()
     server = Server()
     assert server.rows_seen == 120
-    with pytest.raises(ValueError, match="'y', and this one predicts a number, 'z'"):
+    with pytest.raises(ValueError, match="the number y"):
         server.restarted(target="z")
 
 
@@ -179,7 +197,7 @@ def test_it_saves_at_intervals_or_when_much_is_unsaved(setting, monkeypatch):
 
 
 def test_the_oldest_ids_go_past_the_bounds_and_labels_never(monkeypatch):
-    store = Journal(Path("j"), "")
+    store = Journal(Path("j"), "class", None)
     store.add(b"batch", 1, [], [])
     store.remember([(str(i), b"x" * 1000, b"") for i in range(2000)])
     assert not store.expire()
@@ -209,7 +227,7 @@ def test_the_server_drops_old_ids(monkeypatch):
 
 
 def test_only_recent_scores_count_and_are_kept():
-    store = Journal(Path("j"), "")
+    store = Journal(Path("j"), "class", None)
     store.add(b"", 1, [], [(0, 0)] * 500 + [(1, 2)] * journal.RECENT)
     store.settle(is_saved=False)
     assert store.scores() == (500 + journal.RECENT, 1, 2)

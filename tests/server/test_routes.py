@@ -1,6 +1,7 @@
 """What the server answers and learns, and what it refuses."""
 
 import ast
+import asyncio
 import dataclasses
 import json
 import math
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import learn
 from helpers import blobs, fingerprint, small
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -15,6 +17,7 @@ from serving import LABELS, ROWS, Server, labels, saved
 
 import streamvcl
 from streamvcl import Background, ContinualRegressor
+from streamvcl._estimators import either
 from streamvcl._server import bodies
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
@@ -58,7 +61,9 @@ def test_a_model_that_has_learned_nothing_can_start_there(estimator):
     answer = server("/predict?uncertainty=true", {"features": ROW, "id": 1}).body
     assert (answer["prediction"] or None, answer.get("upper")) == (None, None)
     receipt = server("/learn", {"id": 1, "target": 2}).body
-    assert receipt == {"learned": 1, "ignored": 0, "new_columns": ["city", "amount"]}
+    assert receipt == {"learned": 1, "ignored": 0, "new_columns": ["city", "amount"]} | (
+        {} if estimator is ContinualRegressor else {"new_classes": ["2"]}
+    )
     assert server("/status").body["answers_scored"] == 0
 
 
@@ -146,11 +151,13 @@ def test_a_bad_row_is_refused_by_its_column_and_changes_nothing(server, path, fe
         ({"target": "no"}, '"features"'),
         ({"features": ROW}, '"target"'),
         ({"features": ROW, "target": math.nan}, '"target"'),
-        ({"features": ROW, "target": " "}, "no label"),
+        ({"features": ROW, "target": " "}, "is missing"),
+        ({"features": ROW, "target": True}, "unlike"),
+        ({"features": ROW, "target": 0.37}, "unlike"),
         ({"features": ROW, "target": "no", "id": 1.5}, '"id"'),
         ([*labels(0, 1), ROW | {"target": "no"}], "item 1: columns belong"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_body_is_refused_with_its_cause(server, body, named):
     status, problem, _ = server("/learn", body)
@@ -173,6 +180,53 @@ def test_a_new_column_is_named_and_a_numbered_one_is_no_misspelling(server):
         receipt = server("/learn", {"features": ROW | {name: 1}, "target": "no"}).body
         assert receipt["new_columns"] == [name]
     assert "unknown_columns" not in server("/predict", {"features": row}).body
+
+
+def test_a_new_column_is_one_in_any_case_and_blocks_no_waiting_id(server):
+    server("/predict", {"features": ROW | {"channel": "web"}, "id": 1})
+    two = [{"features": ROW | {name: "a"}, "target": "no"} for name in ("channels", "Channels")]
+    assert server("/learn", two).body["new_columns"] == ["channels"]
+    assert server("/learn", {"id": 1, "target": "no"}).body["learned"] == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "good", "meant", "bad"),
+    [
+        (["1,5 €", "2,25 €"], ["1.234,5 €", 0.5], [1234.5, 0.5], "1.5"),
+        (["1", "2"], [1, 3], ["1", 3], "yes"),
+    ],
+)
+def test_targets_are_read_as_those_of_the_models_files(cells, good, meant, bad):
+    learn("amount;y\n" + "".join(f"{i};{y}\n" for i, y in enumerate(cells * 2)), "--missing=-999")
+    model, server, row = either.load("m"), Server(), {"amount": 2}
+    for target in (-999, "-999", "NaT", bad):
+        status, problem, _ = server("/learn", {"features": row, "target": target})
+        assert (status, problem["column"]) == (422, "target")
+    server("/learn", [{"features": row, "target": y} for y in good])
+    model.learn_many([row] * 2, meant)
+    assert fingerprint(server.model) == fingerprint(model)
+
+
+@pytest.mark.parametrize("kind", [ValueError, RuntimeError])
+def test_a_failed_update_is_not_blamed_on_the_next_label(server, kind):
+    server.service.model._worker._failure = kind("in an update")
+    assert (server("/learn", labels(0, 1)).status, server.rows_seen) == (200, 121)
+
+
+def test_open_requests_are_bounded_and_refused_when_the_server_stops(monkeypatch):
+    monkeypatch.setattr("streamvcl._server.app.MOST_REQUESTS", 1)
+    saved()
+    server = Server()
+
+    async def both():
+        async with server.service._writing:
+            first = asyncio.create_task(server.request("/learn", labels(0, 1)))
+            await asyncio.sleep(0)
+            second = await server.request("/predict", [])
+            first.cancel()
+            return (await first).status, second.status
+
+    assert (asyncio.run(both()), server.rows_seen) == ((503, 503), 120)
 
 
 def test_the_columns_of_an_array_are_named_by_their_numbers():
@@ -236,6 +290,7 @@ def test_the_spec_has_the_routes_and_the_models_columns(server):
     features = content["schema"]["anyOf"][0]["properties"]["features"]
     assert {*features["properties"]} == {"city", "amount"}
     assert server("/learn", content["example"]).status == 422
+    assert {*content["example"]["features"]} == {"city", "amount"}
     assert server("/docs").status == 200
 
 

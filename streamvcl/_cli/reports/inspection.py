@@ -103,7 +103,7 @@ def _scores(model: either.Model) -> Section:
     if recent is None:
         return Section("Recent scores", ["There are none."])
     counts, misses = np.array(history.tests).T
-    ends = history.rows - counts.sum() + counts.cumsum()
+    ends = history.rows + history.ahead - counts.sum() + counts.cumsum()
     measure, form, scores = "RMSE", "{:.4g}", misses**0.5
     if isinstance(model, ContinualClassifier):
         measure, form, scores = "Accuracy", "{:.3f}", 1 - misses

@@ -42,7 +42,7 @@ class ClassQuality:
         accuracies = np.mean(answers == truth), np.mean(usual.argmax() == truth)
         table = [HEADER, _row("Accuracy", *accuracies), _row("Log loss", *losses)]
         text = [
-            f"On {len(truth):,} rows. The naive guess is each class's share of "
+            "The naive guess is each class's share of "
             f"{'the rows learned' if kept else 'this file'}.",
             *[WORSE] * (losses[0] > losses[1]),
         ]
@@ -93,7 +93,7 @@ class NumberQuality:
         rmse, mae = np.square(errors).mean(1) ** 0.5, np.abs(errors).mean(1)
         table = [HEADER, ["RMSE", *map("{:.4g}".format, rmse)], ["MAE", *map("{:.4g}".format, mae)]]
         text = [
-            f"On {len(y):,} rows. The naive guess is {mean:.4g}, the mean of "
+            f"The naive guess is {mean:.4g}, the mean of "
             f"{'the kept rows' if kept else 'this file'}.",
             *[WORSE] * bool(rmse[0] > rmse[1]),
         ]

@@ -17,6 +17,7 @@ import numpy as np
 from streamvcl._features.cells import EPOCH
 
 BINS = 10
+DAY = 86_400  # seconds. A time with no date is within the first
 COMMON, FEW = 0.02, 5  # the share and the rows at which a level gets a bin of its own
 SLIGHT = 0.1  # a distance that does not matter, however sure it is
 DRAWS, SURE = 200, 4.0  # the latter in standard deviations
@@ -99,11 +100,16 @@ def of_numbers(
 
 
 def of_times(kept: Sample, file: Sample) -> Shift:
+    """Where a file's dates have moved on, only its early and missing ones can be amiss."""
     shift = of_numbers(kept, file, _date)
-    shift.is_later = shift.names[shift.risen].startswith("above")
-    shift.names = [
-        name.replace("above", "after").replace("below", "before") for name in shift.names
-    ]
+    if shift.names[shift.risen].startswith("above") and np.nanmax(kept.values) >= DAY:
+        first = _date(start := np.nanmin(kept.values))
+        bins = (1 * (each.values >= start) for each in (kept, file))
+        coarse = Shift.of([f"before {first}", f"from {first}"], kept, file, *bins)
+        if coarse.verdict == SHIFTED:
+            return coarse
+        shift.is_later = True
+    shift.names = [n.replace("above", "after").replace("below", "before") for n in shift.names]
     return shift
 
 
@@ -156,10 +162,10 @@ def of_texts(kept: Sample, file: Sample, words: tuple[Any, Any]) -> Shift:
 
 
 def _split(kept: Sample, file: Sample) -> Shift:
-    """In two, where the file most exceeds the kept rows, among their deciles."""
-    values = np.append(kept.values, file.values)
-    shifts = []
-    for edge in np.quantile(np.nan_to_num(values), np.linspace(0, 1, BINS + 1)):
+    """In two, where the file most exceeds the kept rows, among their upper deciles."""
+    present, shifts = kept.values[~np.isnan(kept.values)], []
+    present = present if len(present) else np.zeros(1)
+    for edge in [np.inf, *np.quantile(present, np.arange(5, 11) / 10)]:
         bins = [1 * (each.values > edge) for each in (kept, file)]
         ours, theirs = (np.average(b, 0, s.w) for b, s in zip(bins, (kept, file), strict=True))
         shifts.append((theirs - ours, bins))
@@ -170,5 +176,5 @@ def _split(kept: Sample, file: Sample) -> Shift:
 def _date(seconds: float) -> str:
     with suppress(OverflowError):
         when = EPOCH + dt.timedelta(seconds=seconds)
-        return f"{when:%H:%M}" if 0 <= seconds < 86_400 else f"{when:%Y-%m-%d}"
+        return f"{when:%H:%M}" if 0 <= seconds < DAY else f"{when:%Y-%m-%d}"
     return f"{seconds:g}"
