@@ -69,6 +69,7 @@ class Worker:
         self._writing = threading.RLock()  # held to add rows, or to keep others from it
         self._turnstile, self._in_use = threading.Lock(), threading.RLock()
         self._user: int | None = None  # the thread that holds the second
+        self._writer = threading.get_ident()  # the last to add rows
         self._is_retired = False
         self._due = 0.0
 
@@ -87,7 +88,7 @@ class Worker:
         return getattr(vars(self).get("published"), name)
 
     def add(self, rows: Rows) -> None:
-        reader = self.model._reader.frozen()
+        reader, self._writer = self.model._reader.frozen(), threading.get_ident()
         with self._changed:
             _, predictor, state, pending, _ = self.published
             pending.add(rows)
@@ -153,8 +154,11 @@ class Worker:
             yield
 
     def give_way(self) -> None:
-        """Or threads that predict without rest keep Python's global lock from it for seconds."""
-        if self._is_busy:
+        """Or threads that predict without rest keep Python's global lock from learning for seconds.
+
+        It costs more than a prediction, so the thread that brings the rows skips it if none waits.
+        """
+        if self._is_busy or self._writer != threading.get_ident():
             time.sleep(0)
 
     def asked(self, ask: Callable[[Any], T]) -> T:

@@ -76,6 +76,7 @@ def _request(kind: type[BaseModel], columns: Columns, more: dict[str, Any]) -> d
         "type": "object",
         "properties": named,
         "additionalProperties": CELL,
+        **({"anyOf": [{"required": [name]} for name in named]} if named else {}),
     }
     schema = {"anyOf": [one, {"type": "array", "items": one, "maxItems": MOST_ROWS}]}
     row = {str(name): EXAMPLES.get(held, "") for name, held in columns.items()}

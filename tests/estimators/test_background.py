@@ -155,6 +155,21 @@ def test_a_full_queue_holds_the_caller_back_and_drops_nothing(monkeypatch):
     assert fingerprint(model) == fingerprint(inline)
 
 
+def test_a_prediction_gives_way_unless_its_thread_brings_the_rows_and_none_waits(monkeypatch):
+    yields = []
+    monkeypatch.setattr(worker.time, "sleep", yields.append)
+    with Background(trained()) as served, ThreadPoolExecutor(1) as pool:
+        served.predict_one(ROWS[0][0])
+        assert not yields
+        with held(monkeypatch, learner, "update"):
+            served.learn_many(X[:20], Y[:20])
+            served.predict_one(ROWS[0][0])
+        pool.submit(served.learn_one, *ROWS[0]).result()
+        served.flush()
+        served.predict_one(ROWS[0][0])
+    assert yields == [0, 0]
+
+
 def test_many_threads_learn_growing_rows_while_others_predict():
     def teach(thread):
         for i, (x, y) in enumerate(ROWS[:80]):
