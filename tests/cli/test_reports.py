@@ -104,6 +104,7 @@ def test_a_regressor_is_scored_with_its_coverage_in_any_notation():
     inside = new["y"].between(*model.predict_interval(new, 0.8))
     assert found["Coverage"]["80%"][0] == f"{inside.mean():.1%}"
     assert sections(score(new.rename(columns=str.upper), sep=";", decimal=",")) == found
+    assert "sum of the others" in score(pd.concat([new, new[["y"]].sum().to_frame().T])).stderr
     assert "flatters" in score(old).stdout
     assert "flatters" not in score(new).stdout
 

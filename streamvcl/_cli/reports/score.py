@@ -53,6 +53,8 @@ def score_file(
     else:
         column = targets.NumberColumn(readings.get(target or "", NUMBERS), None)
         quality = NumberQuality(model)
+        # It refuses a last row of totals.
+        column.examine(columns.plain(table[target]) for table in (file if target else ()))
 
     warnings.filterwarnings("ignore", "feature .* has only levels")  # the report shows them
     rng, sample, keys, rows, labelled = np.random.default_rng(0), None, np.zeros(0), 0, 0

@@ -130,7 +130,10 @@ def of_levels(kept: Sample, file: Sample, cells: Sequence[Any]) -> Shift:
     )
     shares[np.isnan(levels)] = 0
     common = [each for each in np.argsort(-shares, stable=True)[:BINS] if shares[each] >= COMMON]
-    names = [repr(cells[firsts[each]]) if given[each] else "a level now absent" for each in common]
+    names = [
+        repr(str(cells[firsts[each]]).strip()) if given[each] else "a level now absent"
+        for each in common
+    ]
 
     own = np.full(len(levels), rare := len(common))
     own[common] = range(rare)
