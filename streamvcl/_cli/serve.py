@@ -4,7 +4,9 @@ import logging
 import os
 import sqlite3
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,20 +57,14 @@ def load(path: Path) -> Stored:
     reading = hints.applied(Reading(*notes.get("reading", NUMBERS)))
     reading = reading._replace(style=reading.style or ".")
 
-    def number(target: Any) -> float | None:
-        with suppress(InputError):
-            return value if (value := reading.read("", target)) == value else None
-        return None
-
     def read_targets(targets: list[Any], classes: list[Any] | None) -> list[Any]:
         """As `learn` reads a file's."""
-        y: list[Any]
-        if classes is None:
-            y = [*map(number, targets)]
-        elif {*targets} <= {*(known := {c: c for c in classes})} and not hints.missing:
-            y = [known[target] for target in targets]  # most calls, in short
-        else:
-            y = [*map(LabelColumn(classes, notes.get("labels", ()), hints, None).label, targets)]
+        known = {label: label for label in classes or ()}
+        if {*targets} <= known.keys() and not hints.missing:
+            return [known[target] for target in targets]  # most calls, in short
+        labels = LabelColumn(known, notes.get("labels", ()), hints, None)
+        read = partial(reading.read, "") if classes is None else labels.label
+        y = [_or_none(read, target) for target in targets]
         if None in y:
             wanted = "a number, as the model reads them" if classes is None else "a label"
             raise ValueError(
@@ -77,3 +73,8 @@ def load(path: Path) -> Stored:
         return y
 
     return Stored(model, notes.get("target"), notes.get("ignored", ()), read_targets)
+
+
+def _or_none(read: Callable[[Any], Any], target: Any) -> Any:
+    with suppress(InputError):
+        return value if (value := read(target)) == value else None

@@ -153,11 +153,12 @@ def test_a_bad_row_is_refused_by_its_column_and_changes_nothing(server, path, fe
         ({"features": ROW, "target": math.nan}, '"target"'),
         ({"features": ROW, "target": " "}, "is missing"),
         ({"features": ROW, "target": True}, "unlike"),
+        ({"features": ROW, "target": 1e300}, "the target 1e+300"),
         ({"features": ROW, "target": 0.37}, "unlike"),
         ({"features": ROW, "target": "no", "id": 1.5}, '"id"'),
         ([*labels(0, 1), ROW | {"target": "no"}], "item 1: columns belong"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_body_is_refused_with_its_cause(server, body, named):
     status, problem, _ = server("/learn", body)
