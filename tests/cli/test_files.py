@@ -264,7 +264,9 @@ def test_a_second_learn_waits_until_the_first_has_saved(name, monkeypatch, capsy
     assert capsys.readouterr().out.count("Waiting for another") == 1
 
 
-def test_an_interrupt_while_waiting_leaves_the_model(clean, monkeypatch):
+def test_an_interrupt_while_waiting_leaves_the_model(clean, monkeypatch, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # `pytest &` ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     clean.save("m")
     before = Path("m").read_bytes()
     with filelock.FileLock(".m.lock").acquire(), monkeypatch.context() as patch:
