@@ -203,7 +203,8 @@ def test_targets_are_read_as_those_of_the_models_files(cells, good, meant, bad):
     for target in (-999, "-999", "NaT", bad):
         status, problem, _ = server("/learn", {"features": row, "target": target})
         assert (status, problem["column"]) == (422, "target")
-    server("/learn", [{"features": row, "target": y} for y in good])
+    reply = server("/learn", [{"features": row, "target": y} for y in good])
+    assert reply.status == 200, reply.body
     model.learn_many([row] * 2, meant)
     assert fingerprint(server.model) == fingerprint(model)
 
