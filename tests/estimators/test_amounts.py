@@ -30,6 +30,7 @@ def shops(sizes, rows):
     return pd.DataFrame({"shop": [f"shop {i}" for i in places]}), y
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize(("code", "count"), [(9999, 3), (-999, 3), (9999, 30)])
 def test_codes_spoil_neither_forecasts_nor_intervals(code, count):
@@ -42,6 +43,7 @@ def test_codes_spoil_neither_forecasts_nor_intervals(code, count):
     assert 3 < np.diff(model.predict_interval(x[1500:]), axis=0).mean() < 4
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_small_shop_shares_a_model_with_a_huge_one(sign):
@@ -50,6 +52,7 @@ def test_a_small_shop_shares_a_model_with_a_huge_one(sign):
     assert [*forecasts] == pytest.approx(sign * np.array([10, 1e3, 1e6]), rel=0.1)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize("sizes", [[10, 1e3, 1e6], [1e6, 1e3, 10]], ids=["rising", "falling"])
 def test_shops_may_come_one_after_another(sizes):
@@ -61,6 +64,7 @@ def test_shops_may_come_one_after_another(sizes):
     assert not any(model.status.concept_changes for model in models)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_code_in_a_small_shop_is_bounded_though_a_large_one_sells_as_much():
     X, y = shops([10, 1e4], 2000)
@@ -84,6 +88,7 @@ def test_a_tail_far_above_a_steady_base_counts_since_its_values_differ():
     assert learned(x, y).predict_many(x).mean() == pytest.approx(y.mean(), rel=0.15)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_large_shop_may_join_thirty_small_ones():
     model = learned(*shops(sizes := [*np.linspace(2, 10, 30)], 3000))
@@ -99,6 +104,7 @@ def test_a_trend_is_seen_within_series_of_different_sizes():
     assert TENT in snapshot(model).encoder.inputs.shapes
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_intervals_hold_for_small_shops_and_large_ones():
     X, usual = shops(np.geomspace(2, 2000, 12), 7200)
@@ -122,6 +128,7 @@ def test_intervals_lean_as_the_errors_of_each_size_do():
     assert below[1] > 1.2 * above[1]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize(
@@ -140,6 +147,7 @@ def test_no_answer_has_a_sign_that_no_target_had(changes, sign):
     assert (sign * batch[0]).max() > 3
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_first_negative_targets_are_learned_and_nothing_is_lost():
     X, y = shops([5, 500], 1500)
@@ -156,6 +164,7 @@ def test_a_series_is_followed_through_zero_before_the_next_update():
     assert model.predict_one({0: 0.0}) < -0.5
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("seed", range(3))
 def test_the_mean_of_rare_heavy_claims_is_kept(seed):
     rng = np.random.default_rng(seed)
@@ -163,6 +172,7 @@ def test_the_mean_of_rare_heavy_claims_is_kept(seed):
     assert learned(x[:3000], y).predict_many(x[3000:]).mean() == pytest.approx(y.mean(), rel=0.25)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("slope", [pytest.param(0.1, marks=pytest.mark.learns), 0])
 def test_a_trend_is_learned_from_a_date_only_where_there_is_one(slope):
     """The stream's mean would be off by 105."""

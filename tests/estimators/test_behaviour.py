@@ -124,6 +124,7 @@ def test_the_first_rows_count_however_long_their_chunk():
     assert accuracy(model, *blobs(50, seed=1)) > 0.95
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize("replay", [0, 1000])
 def test_runs_of_labels_are_exploited(replay):

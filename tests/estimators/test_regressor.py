@@ -150,6 +150,7 @@ def test_a_growing_scale_changes_no_forecast_and_no_uncertainty(method, monkeypa
     assert rmse(model, TEST, TRUTH) < 0.5
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_the_first_of_five_regions_is_kept():
     def first_errors(**changes):
@@ -173,6 +174,7 @@ def test_the_level_of_pending_rows_seldom_reaches_a_remote_region():
     assert np.mean(np.abs(model.predict_many(TEST) - TRUTH) < 0.4) > 0.8
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_changed_concept_is_pooled_and_returns():
     """One seed in 15 learns the change slowly, since a false alarm had started its background

@@ -84,6 +84,7 @@ def test_the_ranges_are_stored_and_merged():
     assert far > 0.9
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @either
 def test_it_is_on_the_scale_of_the_error(estimator):

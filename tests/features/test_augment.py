@@ -21,6 +21,7 @@ def images():
     return X.reshape(-1, 1, 8, 8), y
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize("build", [convolutional, lambda: (48,)], ids=["module", "built-in"])
 def test_a_flip_teaches_mirrored_images(build):

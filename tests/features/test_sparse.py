@@ -95,6 +95,7 @@ def test_every_method_learns_sparse_rows(method):
     assert accuracy(model, X[1500:], y[1500:]) > 0.95
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_large_vocabulary_stays_sparse_and_small(monkeypatch, tmp_path):
     seen, model = spy_on_objectives(monkeypatch), ContinualClassifier(seed=0)
@@ -110,6 +111,7 @@ def test_a_large_vocabulary_stays_sparse_and_small(monkeypatch, tmp_path):
     assert fingerprint(ContinualClassifier.load(tmp_path / "model")) == fingerprint(model)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_frequent_word_gets_in_however_late_it_comes():
     model, (X, y) = ContinualClassifier(seed=0), texts(600, 50_000, seed=1)

@@ -162,6 +162,7 @@ def test_each_of_two_hundred_levels_may_have_its_own_slope():
     assert accuracy(model, frame[:1000], y[:1000]) > 0.95
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_thousands_of_levels_are_learned_with_few_inputs():
     rng = np.random.default_rng(0)

@@ -33,6 +33,7 @@ def held_out(X, y, **arguments):
     return accuracy(fitted(X[:cut], y[:cut], **arguments), X[cut:], y[cut:])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize(
     "change",
@@ -81,6 +82,7 @@ def test_a_constant_column_counts_once_it_varies():
     assert held_out(X * 1e-4 + 5, X[:, 0] > 0) > 0.93
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize(
     "first",
@@ -97,6 +99,7 @@ def test_untypical_first_rows_have_no_lasting_effect(first):
     assert accuracy(model, rows, y) > max(accuracy(clean, rows, y) - 0.03, 0.85)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize(("others", "least"), [(1, 0.99), (80, 0.9)])
 @pytest.mark.parametrize("share", [0.3, 0.8])
@@ -135,6 +138,7 @@ def test_codes_are_levels_if_they_are_declared():
     assert fitted(frame, y, categorical=["zip"]).clone().categorical == ["zip"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_thousand_indicators_are_learned_as_sparse_inputs():
     shops = np.random.default_rng(0).integers(25, size=(4000, 40))

@@ -22,6 +22,7 @@ def tickets(rows, seed=0, topics=("refunded", "delivered")):
     return pd.DataFrame({"note": notes, "amount": 100 + 9 * amount}), topic + 2 * (amount > 0)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize("method", ["kron-td-vcl", "analytic"])
 def test_text_is_recognised_and_learned_beside_other_columns(method):

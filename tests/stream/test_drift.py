@@ -118,6 +118,7 @@ def test_features_that_arrive_during_changes_hide_none():
             assert accuracy(model, rows, y[i - 500 : i]) > 0.9
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_slight_change_is_not_taken_for_a_glitch():
     """Most rows keep their labels, so the old posterior has long runs without an error.
@@ -145,6 +146,7 @@ def test_classes_that_no_new_row_contradicts_are_kept():
     assert accuracy(model, X[~is_swapped], y[~is_swapped]) > 0.98
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_kind_of_input_that_no_new_row_contradicts_is_kept():
     model, (X, y) = ContinualRegressor(seed=0), waves(4000, noise=0.3)
@@ -166,6 +168,7 @@ def test_a_change_is_noticed_although_labels_come_in_runs():
     assert accuracy(model, X[4200:], y[4200:]) > 0.95
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_change_is_noticed_in_a_smooth_series():
     t, model = np.arange(3300), ContinualRegressor(seed=0)
@@ -175,6 +178,7 @@ def test_a_change_is_noticed_in_a_smooth_series():
     assert rmse(model, X[3000:], y[3000:]) < 0.3
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_a_slow_drift_is_followed():
     model, X = ContinualClassifier(seed=0), np.random.default_rng(0).normal(size=(70_000, 4))

@@ -48,6 +48,7 @@ def test_sorted_labels_cost_little_log_loss(seed, rows, edges, sign, strays):
     assert shuffled < -0.8 * np.log(np.bincount(y) / len(y))[y].mean()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @settings(max_examples=3, phases=[Phase.generate], report_multiple_bugs=False)
 @given(seed=st.integers(0, 999), sign=st.sampled_from([1, -1]))
@@ -61,6 +62,7 @@ def test_sorted_numbers_cost_little_error_and_no_coverage(seed, sign):
     assert np.mean(upper - lower) < 6  # 3.3 would be exact
 
 
+@pytest.mark.exhaustive
 def test_batches_that_end_with_their_positives_keep_the_base_rate():
     models, rates = [ContinualClassifier(seed=seed) for seed in range(3)], []
     for day in range(10):

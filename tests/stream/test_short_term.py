@@ -51,6 +51,7 @@ def late_loss(estimator, late, **changes):
     return np.mean(losses)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_the_newest_rows_are_trusted_as_far_as_the_delay_allows(estimator):
     assert late_loss(estimator, 2, short_term=True, delay=2) < 0.7 * late_loss(estimator, 2)

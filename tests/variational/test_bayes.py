@@ -86,6 +86,7 @@ def test_the_window_reaches_the_exact_posterior(factored, cuts, n, lam, tau):
     np.testing.assert_allclose(mean, true_mean, atol=2e-3)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize("factored", [False, True])
 def test_sampled_weights_reach_it_within_a_fraction_of_its_deviation(factored):

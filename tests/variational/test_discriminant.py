@@ -46,6 +46,7 @@ def test_they_follow_a_linear_map_that_one_class_shows(monkeypatch):
     assert moved.scatter == pytest.approx(right.scatter, abs=1, rel=1e-3)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize("network", [None, module(), module(nn.LogSoftmax(1))])
 def test_the_refitted_layer_keeps_classes_that_have_one_kept_row(network):
@@ -59,6 +60,7 @@ def test_the_refitted_layer_keeps_classes_that_have_one_kept_row(network):
     assert np.mean(exported == answers) > 0.95
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_one_outlying_cell_does_not_spoil_a_modules_probabilities():
     losses = []

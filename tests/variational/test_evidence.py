@@ -122,6 +122,7 @@ def test_a_wave_of_risky_rows_is_not_pulled_back_to_the_base_rate():
     assert forecasts.mean() == pytest.approx(softmax(logits)[:, 1].mean(), rel=0.25)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("signal", [0, 2])
 def test_very_rare_positives_keep_their_base_rate(signal):
     rng, means = np.random.default_rng(0), []

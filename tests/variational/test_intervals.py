@@ -101,6 +101,7 @@ def test_skewed_errors_get_lopsided_intervals():
     assert np.mean(upper - mean) > 1.5 * np.mean(mean - lower)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("factor", [10, 0.1])
 def test_they_follow_a_change_of_noise(factor):
     model = learned(*waves(1500, noise=1), detect_drift=False, chunk_size=None, short_term=True)
@@ -113,6 +114,7 @@ def test_they_follow_a_change_of_noise(factor):
     assert np.quantile(widths[200:], 0.95) < 2 * most  # the next update must not count it again
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("name", "most"), [("trend", 0.6), ("wander", 0.6), ("jump", 2)])
 def test_a_moving_level_is_followed_with_its_coverage(name, most):
     """To repeat the last value gives 0.9. After the jump, no new posterior has taken over yet."""

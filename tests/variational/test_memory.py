@@ -63,6 +63,7 @@ def test_a_glitch_leaves_the_old_classes(before_the_glitch, kind, rows):
     assert score(model, LABELS < 5) > max(score(clean, LABELS < 5) - 0.05, 0.85)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_late_labels_do_not_mislead():
     """Labels come in runs, and 72 rows late, by when the run is usually over."""

@@ -146,6 +146,7 @@ def test_ucls_gradients_are_autograds_with_unequal_widths(method, monkeypatch):
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 def test_the_papers_protocol_and_the_fast_solver_find_the_same_posterior(monkeypatch):
     """Each bound is the gap's mean plus a few deviations, over seeds 0 to 11.

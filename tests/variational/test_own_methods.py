@@ -80,6 +80,7 @@ PAIRS = [
 REHEARSALS = [None, parts.WeightedReplay(n=3), parts.UnweightedReplay(), parts.Coreset()]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize(("family", "penalty", "steps"), PAIRS, ids=repr)
 def test_every_composition_that_is_accepted_learns(family, penalty, steps):

@@ -26,6 +26,7 @@ def model(architecture):
     return model
 
 
+@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize(
     "architecture",
