@@ -26,7 +26,6 @@ def model(architecture):
     return model
 
 
-@pytest.mark.exhaustive
 @pytest.mark.learns
 @pytest.mark.parametrize(
     "architecture",
